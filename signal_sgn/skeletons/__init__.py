@@ -1,0 +1,1 @@
+"""Skeleton files, joint layouts and the preparation of clips. Needs no torch."""
