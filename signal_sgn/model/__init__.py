@@ -1,0 +1,1 @@
+"""Signal-SGN++ in torch and snnTorch, its presets and its checkpoints."""

@@ -1,0 +1,46 @@
+"""Topology-shift self-attention, TSSA (section III-C)."""
+
+import torch
+from torch import Tensor, nn
+
+from signal_sgn.model.config import ModelConfig
+from signal_sgn.model.layers import SpikingLayer
+
+
+class TopologyShiftAttention(nn.Module):
+    def __init__(self, channels: int, config: ModelConfig) -> None:
+        super().__init__()
+        self.heads, self.neighbours = config.heads, config.neighbours
+        self.query = SpikingLayer(channels, channels, config)
+        self.key = SpikingLayer(channels, channels, config)
+        self.value = SpikingLayer(channels, channels, config)
+        self.out = SpikingLayer(channels, channels, config)
+        self.alpha = nn.Parameter(torch.tensor(0.7))
+
+    def score_terms(self, topology: Tensor) -> tuple[Tensor, Tensor]:
+        """Eq. 5 as prior + gain * (query . key). The gain takes the mean over heads."""
+        return self.alpha * topology, (1 - self.alpha) / self.heads
+
+    def forward(self, x: Tensor, topology: Tensor) -> Tensor:
+        prior, gain = self.score_terms(topology)
+        scores = prior + gain * (self.query(x) @ self.key(x).mT)
+        return x + self.out(route(scores, self.value(x), self.neighbours, self.heads))
+
+
+def rank_neighbours(scores: Tensor, count: int) -> Tensor:
+    """The best sources for each target of [..., target, source]: itself first, then ties by lower index."""
+    itself = torch.eye(scores.shape[-1], dtype=torch.bool, device=scores.device)
+    return scores.masked_fill(itself, torch.inf).argsort(dim=-1, descending=True, stable=True)[..., :count]
+
+
+def route(scores: Tensor, value: Tensor, neighbours: int, heads: int) -> Tensor:
+    """Eq. 6: add the neighbours' values, rolled within each head by +1 at even ranks and -1 at odd ones."""
+    ranked = rank_neighbours(scores.detach(), neighbours)
+    # Selection has no gradient, so a softmax lends it one. The difference is exactly zero going forward.
+    soft = scores.softmax(dim=-1)
+    lent = soft - soft.detach()
+    total = []
+    for parity, roll in enumerate((1, -1)):
+        chosen = torch.zeros_like(scores).scatter_(-1, ranked[..., parity::2], 1) + lent
+        total.append((chosen @ value).unflatten(-1, (heads, -1)).roll(roll, dims=-1))
+    return (total[0] + total[1]).flatten(-2)

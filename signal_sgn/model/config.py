@@ -1,0 +1,62 @@
+"""The settings that fix a network's shape, and the presets."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from signal_sgn.record import Record
+from signal_sgn.skeletons.task import Stream
+
+Width = Annotated[int, Field(ge=1, le=2048)]
+
+
+class ModelConfig(Record):
+    """The defaults are the paper's. Stored checkpoints rely on them, so a new field defaults to no change."""
+
+    streams: tuple[Stream, ...] = Field(default=("joint",), min_length=1, max_length=3)
+    encoder_width: Width = 64
+    widths: tuple[Width, ...] = Field(default=(64, 64, 128, 256), min_length=1, max_length=12)
+    joint_bias: bool = False  # a learned bias for each joint and channel of the encoder
+    decay: float = Field(default=0.5, ge=0, lt=1)
+    threshold: float = Field(default=1.0, gt=0)
+    surrogate_slope: float = Field(default=4.0, gt=0)
+    topologies: int = Field(default=3, ge=1, le=8)
+    heads: int = Field(default=8, ge=1)
+    neighbours: int = Field(default=8, ge=1, le=64)
+    frequency_lead: bool = True  # the kernel-3 layer in front of the window
+    residual: Literal["frequency", "projection"] = "frequency"  # where the width changes
+    wavelet_width: Width = 64
+    wavelet_groups: int = Field(default=16, ge=1)
+    wavelet_order: int = Field(default=8, ge=1, le=16)  # M
+    wavelet_levels: int = Field(default=3, ge=1, le=8)  # J
+    wavelet_neighbours: int = Field(default=6, ge=1)
+    dropout: float = Field(default=0.3, ge=0, lt=1)
+
+    @model_validator(mode="after")
+    def _divides_evenly(self) -> Self:
+        if any(width % self.heads for width in self.widths):
+            raise ValueError(f"every width must be a multiple of the {self.heads} heads")
+        if self.widths[-1] % self.wavelet_groups or self.wavelet_width % self.wavelet_groups:
+            raise ValueError(f"the last width and wavelet_width must be multiples of {self.wavelet_groups}")
+        return self
+
+
+_EDGE = ModelConfig(
+    streams=("joint", "bone", "motion"),
+    encoder_width=48,
+    widths=(48, 96),
+    joint_bias=True,
+    threshold=0.5,
+    frequency_lead=False,
+    residual="projection",
+    wavelet_width=16,
+    wavelet_groups=8,
+)
+
+PRESETS = {
+    "paper": ModelConfig(),
+    "edge": _EDGE,
+    "tiny": _EDGE.changed(
+        encoder_width=8, widths=(16,), heads=2, wavelet_width=4, wavelet_groups=2, wavelet_order=4
+    ),
+}

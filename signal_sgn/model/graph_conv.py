@@ -1,0 +1,37 @@
+"""Spiking graph convolution, 1D-SGC (section III-B)."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from signal_sgn.model.config import ModelConfig
+from signal_sgn.model.layers import Projection, SpikingLayer
+from signal_sgn.model.neuron import Population
+from signal_sgn.skeletons.layouts import Layout
+
+
+class GraphConv(nn.Module):
+    def __init__(self, in_channels: int, out_channels: int, layout: Layout, config: ModelConfig) -> None:
+        super().__init__()
+        adjacency = layout.normalised_adjacency()
+        powers = np.stack([np.linalg.matrix_power(adjacency, n) for n in range(config.topologies)])
+        self.topologies = nn.Parameter(torch.tensor(powers, dtype=torch.float32))  # PA[n, source, target]
+        # A sum of convolutions is one convolution of their inputs side by side.
+        self.conv = Projection(config.topologies * in_channels, out_channels)
+        self.lif = Population(config)
+        self.skip = SpikingLayer(in_channels, out_channels, config)
+
+    def topology_score(self) -> Tensor:
+        """Eq. 4, as [target, source]."""
+        return self.topologies.abs().sum(dim=0).T
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = self.topologies.permute(2, 0, 1).flatten(0, 1)  # [target x n, source]
+        mixed = mix_joints(rows, x).view(*x.shape[:-1], -1)
+        return self.lif(self.conv(mixed)) + self.skip(x)  # Eqs. 2 and 3
+
+
+def mix_joints(matrix: Tensor, x: Tensor) -> Tensor:
+    """[out, joints] applied to [steps, batch, joints, channels], without the copies that `@` would make."""
+    frames = x.flatten(0, 1)
+    return torch.bmm(matrix.expand(len(frames), -1, -1), frames).unflatten(0, x.shape[:2])

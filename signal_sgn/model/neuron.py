@@ -1,0 +1,135 @@
+"""The paper's neuron (Algorithm 1): snnTorch's Leaky, with all of its steps fused into one operation.
+
+    h[t] = decay v[t-1] + (1 - decay) x[t]        s[t] = h[t] >= threshold        v[t] = h[t] (1 - s[t])
+
+As in snnTorch, the spike has a surrogate gradient and the reset has none.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+import snntorch
+import torch
+from snntorch import surrogate
+from torch import Tensor, nn
+
+from signal_sgn.model import neuron_kernels
+from signal_sgn.model.config import ModelConfig
+
+
+class Dynamics(NamedTuple):
+    decay: float
+    gain: float
+    threshold: float  # fires above this
+    slope: float
+
+
+class Activity(NamedTuple):
+    """A population's spikes, and its membranes before reset, as [steps, ...]."""
+
+    spikes: Tensor
+    membrane: Tensor
+
+
+class Population(nn.Module):
+    """Maps currents [steps, ...] to spikes, starting from rest."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        self.cell = snntorch.Leaky(
+            beta=config.decay,
+            # snnTorch fires on >, so one float32 step down gives the paper's >=.
+            threshold=float(np.nextafter(np.float32(config.threshold), np.float32(0))),
+            spike_grad=surrogate.sigmoid(slope=config.surrogate_slope),
+            reset_mechanism="zero",
+        )
+        decay = float(self.cell.beta)
+        self.dynamics = Dynamics(decay, 1 - decay, float(self.cell.threshold), config.surrogate_slope)
+        self.observer: Callable[[Activity], None] | None = None
+        # Quantisation-aware training sets this to what the chip's arithmetic did.
+        self.imposed: Activity | None = None
+
+    def forward(self, current: Tensor) -> Tensor:
+        activity = self.imposed or integrate(current.detach(), self.dynamics)
+        if self.observer:
+            self.observer(activity)
+        return _ThroughTime.apply(current, activity, self.dynamics)
+
+    def step_by_step(self, current: Tensor) -> Tensor:
+        """The same result from snnTorch's own loop."""
+        membrane = torch.zeros_like(current[0])
+        spikes = []
+        for frame in (current * self.dynamics.gain).unbind():
+            fired, membrane = self.cell(frame, membrane)
+            spikes.append(fired)
+        self.cell.mem = membrane.new_zeros(0)
+        return torch.stack(spikes).to(current.dtype)
+
+
+def integrate(current: Tensor, dynamics: Dynamics) -> Activity:
+    if not _is_compiled_for(current):
+        return integrate_in_torch(current, dynamics)
+    spikes, membrane = current.new_empty(current.shape), current.new_empty(current.shape)
+    cells = _cells(current)
+    neuron_kernels.forward(cells, np.array(dynamics, cells.dtype), _cells(membrane), _cells(spikes))
+    return Activity(spikes, membrane)
+
+
+def backpropagate(grad_spikes: Tensor, activity: Activity, dynamics: Dynamics) -> Tensor:
+    if not _is_compiled_for(grad_spikes):
+        return backpropagate_in_torch(grad_spikes, activity, dynamics)
+    grad_current = grad_spikes.new_empty(grad_spikes.shape)
+    cells = _cells(grad_spikes)
+    constants = np.array(dynamics, cells.dtype)
+    neuron_kernels.backward(
+        cells, _cells(activity.membrane), _cells(activity.spikes), constants, _cells(grad_current)
+    )
+    return grad_current
+
+
+def integrate_in_torch(current: Tensor, dynamics: Dynamics) -> Activity:
+    """For any device."""
+    membrane = current * dynamics.gain
+    for step in range(1, len(current)):
+        before = membrane[step - 1]
+        membrane[step] += dynamics.decay * before.masked_fill(before > dynamics.threshold, 0)
+    return Activity((membrane > dynamics.threshold).to(current.dtype), membrane)
+
+
+def backpropagate_in_torch(grad_spikes: Tensor, activity: Activity, dynamics: Dynamics) -> Tensor:
+    sigmoid = torch.sigmoid(-dynamics.slope * (activity.membrane - dynamics.threshold).abs())
+    grad = grad_spikes * dynamics.slope * sigmoid * (1 - sigmoid)
+    for step in range(len(grad) - 2, -1, -1):
+        grad[step] += dynamics.decay * (1 - activity.spikes[step]) * grad[step + 1]
+    return grad * dynamics.gain
+
+
+class _ThroughTime(torch.autograd.Function):
+    """Joins spikes that are already computed to the current that caused them."""
+
+    @staticmethod
+    def forward(ctx: Any, current: Tensor, activity: Activity, dynamics: Dynamics) -> Tensor:
+        spikes = activity.spikes.detach()
+        ctx.save_for_backward(spikes, activity.membrane)
+        ctx.dynamics = dynamics
+        return spikes
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None, None]:
+        return backpropagate(grads[0], Activity(*ctx.saved_tensors), ctx.dynamics), None, None
+
+
+def use_threads(count: int) -> None:
+    """Set the threads of torch and of the neuron's kernels together."""
+    numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
+    torch.set_num_threads(count)
+
+
+def _is_compiled_for(tensor: Tensor) -> bool:
+    return tensor.is_cpu and tensor.dtype in (torch.float32, torch.float64)
+
+
+def _cells(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().contiguous().view(len(tensor), -1).numpy()
