@@ -1,0 +1,1 @@
+"""The graph of typed operations that every later stage works on, and its NIR form."""

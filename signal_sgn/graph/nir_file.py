@@ -1,0 +1,166 @@
+"""A model as one NIR file: the chip's part in stock nodes, and the host's part in the metadata."""
+
+from pathlib import Path
+from typing import Any
+
+import h5py
+import nir
+import numpy as np
+from pydantic import Field, TypeAdapter
+
+from signal_sgn.errors import InputError, blaming, check_format_version
+from signal_sgn.files import check_readable, replacing
+from signal_sgn.graph import ops
+from signal_sgn.graph.graph import Arithmetic, Graph, Model, Node, Placement
+from signal_sgn.graph.nir_nodes import from_nir, to_nir
+from signal_sgn.record import Record
+from signal_sgn.skeletons.task import Task
+
+FORMAT_VERSION = 1
+MAX_BYTES = 2**30  # on disk, and unpacked
+MAX_ENTRIES = 100_000
+# NIR stores no time step. This is the one that snnTorch's importer assumes.
+STEP_SECONDS = 1e-4
+
+_KEY = "signal_sgn"
+_TO_HOST = "_to_host"
+_HOST_OPS: dict[str, type] = {
+    op.__name__: op
+    for op in (
+        *(ops.Input, ops.Output, ops.Normalise, ops.Conv, ops.JointMix, ops.Dft, ops.TimeMix),
+        *(ops.Scale, ops.Sum, ops.Pool, ops.Route),
+    )
+}
+
+
+class _HostNode(Record):
+    op: str
+    inputs: tuple[str, ...]
+    settings: dict[str, int | float | tuple[str, ...] | None]
+
+
+class _Manifest(Record):
+    task: Task
+    parameters: int
+    trained_in: Arithmetic
+    dt: float = Field(gt=0)
+    order: tuple[str, ...] = Field(min_length=2)
+    host: dict[str, _HostNode]
+
+
+def write_model(model: Model, path: Path) -> None:
+    graph = model.graph
+    nodes, edges, host, arrays = {}, [], {}, {}
+    for node in graph:
+        signal = graph.signals[node.name]
+        shape = np.array([signal.channels, signal.joints])
+        crosses = any(consumer.on_chip != node.on_chip for consumer in graph.consumers[node.name])
+        if node.on_chip:
+            with blaming(f"node {node.name}"):
+                nodes[node.name] = to_nir(node.op, signal, STEP_SECONDS)
+            edges += [(source, node.name) for source in node.inputs]
+            if crosses:
+                nodes[node.name + _TO_HOST] = nir.Output(shape)
+                edges.append((node.name, node.name + _TO_HOST))
+            continue
+        if crosses:
+            nodes[node.name] = nir.Input(shape)
+        fields = vars(node.op)
+        arrays[node.name] = {key: value for key, value in fields.items() if isinstance(value, np.ndarray)}
+        host[node.name] = _HostNode(
+            op=type(node.op).__name__,
+            inputs=tuple(name + _TO_HOST if graph[name].on_chip else name for name in node.inputs),
+            settings={key: value for key, value in fields.items() if key not in arrays[node.name]},
+        )
+    manifest = _Manifest(
+        task=model.task,
+        parameters=model.parameters,
+        trained_in=model.trained_in,
+        dt=STEP_SECONDS,
+        order=tuple(graph.index),
+        host=host,
+    )
+    metadata = {"format_version": FORMAT_VERSION, "manifest": manifest.model_dump_json(), "arrays": arrays}
+    with replacing(path) as scratch:
+        nir.write(scratch, nir.NIRGraph(nodes, edges, metadata={_KEY: metadata}))
+
+
+def is_nir(path: Path) -> bool:
+    return path.suffix.lower() == ".nir" or (path.is_file() and h5py.is_hdf5(path))
+
+
+def read_model(path: Path) -> Model:
+    check_readable(path, MAX_BYTES)
+    with blaming(path):
+        stored = _read_nir(path)
+        metadata = stored.metadata.get(_KEY)
+        if not isinstance(metadata, dict):
+            raise InputError("a NIR graph, but not one from sgn-export: it has no host operations")
+        try:
+            manifest = _Manifest.model_validate_json(metadata["manifest"])
+            graph = Graph(tuple(_nodes(stored, manifest, metadata["arrays"])))
+        except (KeyError, TypeError, AttributeError) as error:
+            raise InputError(f"its host operations are damaged ({error!r})") from error
+        return Model(graph, manifest.task, manifest.parameters, manifest.trained_in)
+
+
+def _read_nir(path: Path) -> nir.NIRGraph:
+    try:
+        with h5py.File(path, "r") as file:
+            _check_size(file)
+            # A newer file may hold nodes that this nir cannot read, so its version comes first.
+            if _KEY in file.get("node/metadata", ()):
+                check_format_version(file[f"node/metadata/{_KEY}/format_version"][()].item(), FORMAT_VERSION)
+        return nir.read(path)
+    except (InputError, PermissionError):
+        raise
+    except Exception as error:  # h5py and nir raise many kinds, down to AssertionError
+        raise InputError(f"cut off, damaged or not a NIR file ({str(error):.200})") from error
+
+
+def _check_size(file: h5py.File) -> None:
+    """nir.read loads every array and follows every link, so look before it does."""
+    declared_bytes = entries = 0
+    groups = [file]
+    while groups:
+        group = groups.pop()
+        for name in group:
+            linked = not isinstance(group.get(name, getlink=True), h5py.HardLink)
+            item = None if linked else group[name]
+            if linked or (isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)):
+                raise InputError(f"its entry {name} points to data elsewhere")
+            if isinstance(item, h5py.Group):
+                groups.append(item)
+            declared_bytes += getattr(item, "nbytes", 0)
+            entries += 1
+            if declared_bytes > MAX_BYTES or entries > MAX_ENTRIES:
+                raise InputError(f"unpacks past the limit of {MAX_BYTES:,} bytes or {MAX_ENTRIES:,} entries")
+
+
+def _nodes(stored: nir.NIRGraph, manifest: _Manifest, arrays: dict[str, Any]) -> list[Node]:
+    sources: dict[str, list[str]] = {name: [] for name in stored.nodes}
+    for source, target in stored.edges:
+        sources[target].append(source)
+    to_host = {name: sources[name] for name in stored.outputs}
+    if unknown := sorted(set(stored.nodes) - set(manifest.order) - set(to_host)):
+        raise InputError(f"node {unknown[0]} is not in the file's running order")
+    nodes = []
+    for name in manifest.order:
+        with blaming(f"node {name}"):
+            if host := manifest.host.get(name):
+                inputs = tuple(source for port in host.inputs for source in to_host.get(port, [port]))
+                nodes.append(Node(name, _host_op(host, arrays[name]), inputs, Placement.HOST))
+            else:
+                op = from_nir(stored.nodes[name], len(sources[name]), manifest.dt)
+                nodes.append(Node(name, op, tuple(sources[name]), Placement.CHIP))
+    return nodes
+
+
+def _host_op(host: _HostNode, arrays: dict[str, np.ndarray]) -> ops.Op:
+    kind = _HOST_OPS[host.op]
+    fields = vars(kind)["__dataclass_fields__"]
+    settings = {
+        key: value if value is None else TypeAdapter(fields[key].type).validate_python(value)
+        for key, value in host.settings.items()
+    }
+    return kind(**settings, **arrays)

@@ -1,0 +1,252 @@
+"""The operations of a graph, each with its equation. Signals are x[t, v, c]: step, joint, channel.
+
+`output` gives the signal that an operation makes from its inputs, and refuses inputs that do not fit.
+The compiled engine does not check its indices, so these checks are what keeps it in bounds.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import get_args
+
+import numpy as np
+
+from signal_sgn.errors import InputError
+from signal_sgn.graph.signal import Signal
+from signal_sgn.skeletons.task import MIN_SPAN, Stream
+
+
+def _require(condition: object, problem: str) -> None:
+    if not condition:
+        raise InputError(problem)
+
+
+def _only(inputs: tuple[Signal, ...]) -> Signal:
+    _require(len(inputs) == 1, f"takes one input, not {len(inputs)}")
+    return inputs[0]
+
+
+def _alike(inputs: tuple[Signal, ...]) -> Signal:
+    _require(len({signal.shape for signal in inputs}) == 1, "needs inputs, all of one shape")
+    return inputs[0]
+
+
+def _fits(array: np.ndarray, *sizes: int | tuple[int, ...] | None) -> None:
+    """Each size is the one allowed, several allowed, or None for any."""
+    fits = array.ndim == len(sizes) and all(
+        found > 0 and (size is None or found in np.atleast_1d(size))
+        for found, size in zip(array.shape, sizes, strict=True)
+    )
+    _require(fits, f"its parameters, of shape {list(array.shape)}, do not fit its input")
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """One person's resampled clip."""
+
+    steps: int
+    joints: int
+    channels: int
+
+    def output(self, *inputs: Signal) -> Signal:
+        _require(not inputs, "takes no input")
+        return Signal(self.steps, self.joints, self.channels)
+
+
+@dataclass(frozen=True, eq=False)
+class Output:
+    """logits = x / scale, averaged over the persons of a clip."""
+
+    scale: float = 1.0
+
+    def output(self, *inputs: Signal) -> Signal:
+        return replace(_only(inputs), trains=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Normalise:
+    """y = gain * streams(min_max(x)) + offset, rounded to an integer in a lowered graph."""
+
+    streams: tuple[Stream, ...]
+    origins: np.ndarray  # [joints], where each bone starts
+    gain: np.ndarray  # [joints, 3 x streams]
+    offset: np.ndarray
+    min_span: float = MIN_SPAN
+
+    def output(self, *inputs: Signal) -> Signal:
+        x = _only(inputs)
+        _require(x.channels == 3 and set(self.streams) <= set(get_args(Stream)), "has an unknown stream")
+        _fits(self.origins, x.joints)
+        _require(self.origins.dtype.kind == "i" and set(self.origins) <= set(range(x.joints)), "bad bones")
+        for array in (self.gain, self.offset):
+            _fits(array, x.joints, 3 * len(self.streams))
+        return Signal(x.steps, x.joints, 3 * len(self.streams))
+
+
+@dataclass(frozen=True, eq=False)
+class Synapses:
+    """A linear map. Once lowered its weights are integers, and its sums are divided by 2^shift.
+
+    The chip floors that division, and the host rounds it half up.
+    """
+
+    weight: np.ndarray
+    shift: int = field(default=0, kw_only=True)
+
+    def output(self, *inputs: Signal) -> Signal:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Conv(Synapses):
+    """y[t, v, o] = bias[o] + sum of weight[i, j, c, o] x[stride t + i - pad, v + j - pad, c].
+
+    Each pad is (taps - 1) // 2. With groups, the weight's last axis spans one group of outputs.
+    Only the host has a bias, which is added after the shift; on the chip it belongs to the neurons.
+    """
+
+    groups: int = 1
+    stride: int = 1
+    bias: np.ndarray | None = None
+
+    @property
+    def is_pointwise(self) -> bool:
+        return self.weight.shape[:2] == (1, 1) and self.stride == 1
+
+    def output(self, *inputs: Signal) -> Signal:
+        x = _only(inputs)
+        _fits(self.weight, None, None, x.channels, None)
+        _require(self.weight.shape[1] % 2, "needs an odd kernel along joints")
+        _require(self.groups >= 1 and x.channels % self.groups == 0, "its groups do not divide its input")
+        _require(self.stride >= 1 and x.steps % self.stride == 0, "its stride does not divide the steps")
+        channels = self.groups * self.weight.shape[-1]
+        if self.bias is not None:
+            _fits(self.bias, channels)
+        return Signal(x.steps // self.stride, x.joints, channels)
+
+
+@dataclass(frozen=True, eq=False)
+class JointMix(Synapses):
+    """y[t, v, c] = sum of weight[u, v, c] x[t, u, c]. A last axis of 1 is shared by all channels."""
+
+    def output(self, *inputs: Signal) -> Signal:
+        x = _only(inputs)
+        _fits(self.weight, x.joints, x.joints, (1, x.channels))
+        return replace(x, trains=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Dft(JointMix):
+    """The real or the imaginary part of a windowed DFT along joints, as its matrix."""
+
+
+@dataclass(frozen=True, eq=False)
+class TimeMix(Synapses):
+    """y[t, v, c] = sum of weight[s, t] x[s, v, c]: padding and upsampling."""
+
+    def output(self, *inputs: Signal) -> Signal:
+        x = _only(inputs)
+        _fits(self.weight, x.steps, None)
+        return Signal(self.weight.shape[1], x.joints, x.channels)
+
+
+@dataclass(frozen=True, eq=False)
+class Scale(Synapses):
+    """y[t, v, c] = weight[v, c] x[t, v, c]: one synapse for each value."""
+
+    def output(self, *inputs: Signal) -> Signal:
+        x = _only(inputs)
+        _fits(self.weight, x.joints, x.channels)
+        return replace(x, trains=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Sum:
+    """y = the sum of the inputs. Lowering makes room for values up to `peak`, and saturates at `limit`."""
+
+    peak: float | None = None
+    limit: int | None = None
+
+    def output(self, *inputs: Signal) -> Signal:
+        trains = [signal.trains for signal in inputs]
+        _require(all(trains) or not any(trains), "adds spikes to real values")
+        return replace(_alike(inputs), trains=sum(trains))
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """y[c] = the spikes of channel c over all steps and joints."""
+
+    def output(self, *inputs: Signal) -> Signal:
+        x = _only(inputs)
+        _require(x.trains, "pools spikes only")
+        return Signal(1, 1, x.channels)
+
+
+@dataclass(frozen=True, eq=False)
+class Route:
+    """From query, key and value spikes: score[v, u] = prior[v, u] + gain * (query[v] . key[u]).
+
+    Joint v adds the values of itself and of its best-scoring others, the lower index first among equals.
+    Those at even ranks are rolled one channel up within each head, and those at odd ranks one down.
+    """
+
+    prior: np.ndarray
+    gain: float
+    heads: int
+    neighbours: int
+
+    def output(self, *inputs: Signal) -> Signal:
+        _require([signal.trains for signal in inputs] == [1, 1, 1], "takes query, key and value spikes")
+        x = _alike(inputs)
+        _fits(self.prior, x.joints, x.joints)
+        _require(self.heads >= 1 and x.channels % self.heads == 0, "its heads do not divide its input")
+        _require(1 <= self.neighbours <= x.joints, "has more neighbours than joints, or none")
+        return replace(x, trains=self.neighbours)
+
+
+@dataclass(frozen=True, eq=False)
+class Neurons:
+    """h = decay v + gain (sum of inputs) + bias; spike if h > threshold; then v = 0 if so, else h.
+
+    Each parameter is [joints, channels].
+    """
+
+    decay: np.ndarray
+    gain: np.ndarray
+    bias: np.ndarray
+    threshold: np.ndarray
+
+    def output(self, *inputs: Signal) -> Signal:
+        x = _alike(inputs)
+        for array in (self.decay, self.gain, self.bias, self.threshold):
+            _fits(array, x.joints, x.channels)
+        return replace(x, trains=1)
+
+
+@dataclass(frozen=True, eq=False)
+class LoihiNeurons:
+    """Lava's fixed-point LIF, with a the sum of the inputs and trunc rounding toward zero:
+
+    u = trunc(u (4095 - du) / 4096) + 64 a, wrapped once into (-2^23, 2^23]
+    v = trunc(v (4096 - dv) / 4096) + u + bias_mant 2^bias_exp, saturated at +-(2^23 - 1)
+    spike if v > 64 vth; then v = 0
+    """
+
+    du: int
+    dv: int
+    vth: int
+    bias_mant: np.ndarray  # [joints, channels]
+    bias_exp: int
+    scale: float = 1.0  # v / (64 scale) is the membrane of the neuron that this one stands for
+
+    @property
+    def bias(self) -> np.ndarray:
+        return self.bias_mant.astype(np.int64) << self.bias_exp
+
+    def output(self, *inputs: Signal) -> Signal:
+        x = _alike(inputs)
+        _fits(self.bias_mant, x.joints, x.channels)
+        return replace(x, trains=1)
+
+
+Population = Neurons | LoihiNeurons
+Op = Input | Output | Normalise | Synapses | Sum | Pool | Route | Neurons | LoihiNeurons
