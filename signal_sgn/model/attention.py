@@ -38,9 +38,9 @@ def route(scores: Tensor, value: Tensor, neighbours: int, heads: int) -> Tensor:
     ranked = rank_neighbours(scores.detach(), neighbours)
     # Selection has no gradient, so a softmax lends it one. The difference is exactly zero going forward.
     soft = scores.softmax(dim=-1)
-    lent = soft - soft.detach()
+    lent = (soft - soft.detach()).to(value.dtype)
     total = []
     for parity, roll in enumerate((1, -1)):
-        chosen = torch.zeros_like(scores).scatter_(-1, ranked[..., parity::2], 1) + lent
+        chosen = torch.zeros_like(lent).scatter_(-1, ranked[..., parity::2], 1) + lent
         total.append((chosen @ value).unflatten(-1, (heads, -1)).roll(roll, dims=-1))
     return (total[0] + total[1]).flatten(-2)

@@ -27,7 +27,7 @@ class Projection(nn.Module):
         if taps > 1:
             padded = functional.pad(x, (0, 0, taps // 2, taps // 2))
             x = torch.cat([padded[..., tap : tap + joints, :] for tap in range(taps)], dim=-1)
-        rows = _product(x.flatten(0, -2), self.weight.flatten(0, 1))
+        rows = product(x.flatten(0, -2), self.weight.flatten(0, 1))
         return self.norm(rows).unflatten(0, x.shape[:-1])
 
 
@@ -43,7 +43,7 @@ class SpikingLayer(nn.Module):
         return self.lif(self.conv(x))
 
 
-def _product(rows: Tensor, weight: Tensor) -> Tensor:
+def product(rows: Tensor, weight: Tensor) -> Tensor:
     if rows.is_cpu and rows.dtype == torch.float32 and torch.backends.mkldnn.is_available():
         return _OneDnnProduct.apply(rows, weight)
     return rows @ weight

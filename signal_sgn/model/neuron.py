@@ -38,13 +38,15 @@ class Population(nn.Module):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.cell = snntorch.Leaky(
-            beta=config.decay,
-            # snnTorch fires on >, so one float32 step down gives the paper's >=.
-            threshold=float(np.nextafter(np.float32(config.threshold), np.float32(0))),
-            spike_grad=surrogate.sigmoid(slope=config.surrogate_slope),
-            reset_mechanism="zero",
-        )
+        # Its constants are read at once, so they must be real even in a network built without storage.
+        with torch.device("cpu"):
+            self.cell = snntorch.Leaky(
+                beta=config.decay,
+                # snnTorch fires on >, so one float32 step down gives the paper's >=.
+                threshold=float(np.nextafter(np.float32(config.threshold), np.float32(0))),
+                spike_grad=surrogate.sigmoid(slope=config.surrogate_slope),
+                reset_mechanism="zero",
+            )
         decay = float(self.cell.beta)
         self.dynamics = Dynamics(decay, 1 - decay, float(self.cell.threshold), config.surrogate_slope)
         self.observer: Callable[[Activity], None] | None = None

@@ -8,9 +8,7 @@ _BLOCK = 1024
 
 
 @njit(parallel=True, cache=True)
-def forward(
-    current: np.ndarray, constants: np.ndarray, membrane: np.ndarray, spikes: np.ndarray
-) -> None:
+def forward(current: np.ndarray, constants: np.ndarray, membrane: np.ndarray, spikes: np.ndarray) -> None:
     """`constants` holds decay, gain, threshold and slope, in the data's own precision."""
     steps, cells = current.shape
     for block in prange((cells + _BLOCK - 1) // _BLOCK):

@@ -1,0 +1,1 @@
+"""From a checkpoint to a graph. No later stage knows Signal-SGN++."""

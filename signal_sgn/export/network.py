@@ -1,0 +1,101 @@
+"""Signal-SGN++ as a graph, in the paper's order of operations."""
+
+import copy
+
+import numpy as np
+
+from signal_sgn.export.builder import Builder, array, folded, norm_terms
+from signal_sgn.export.wavelet import add_wavelet_branch
+from signal_sgn.graph import ops
+from signal_sgn.graph.graph import Graph, Model
+from signal_sgn.model.checkpoint import Checkpoint
+from signal_sgn.model.encoder import Encoder
+from signal_sgn.model.frequency import FrequencyConv
+from signal_sgn.model.graph_conv import GraphConv
+from signal_sgn.model.network import Block, Network
+
+
+def to_model(checkpoint: Checkpoint) -> Model:
+    network = checkpoint.network
+    return Model(to_graph(network), network.task, network.parameter_count(), checkpoint.trained_in)
+
+
+def to_graph(network: Network) -> Graph:
+    network = copy.deepcopy(network).cpu().double().requires_grad_(False)
+    task, build = network.task, Builder()
+    x = _encoder(build, network.encoder, build.host("input", ops.Input(task.frames, task.layout.joints, 3)))
+    for number, block in enumerate(network.blocks, start=1):
+        x = _block(build, f"block{number}", block, x)
+    backbone = build.neurons(
+        "backbone", network.backbone_lif, 0.0, build.chip("backbone_in", build.scale(1, x), x)
+    )
+    wavelet = add_wavelet_branch(build, network.wavelet, network.blocks[-1].graph.topology_score(), backbone)
+    means = []
+    for name, spikes, weight in (("backbone", backbone, 1.0), ("wavelet", wavelet, float(network.beta))):
+        pooled = build.host(f"{name}_pool", ops.Pool(), spikes)
+        mean = build.scale(weight / (task.frames * task.layout.joints), pooled)
+        means.append(build.host(f"{name}_mean", mean, pooled))
+    features = build.host("features", ops.Sum(), *means)
+    weight, bias = array(network.classifier.weight.T), array(network.classifier.bias)
+    logits = build.host("classifier", ops.Conv(weight[None, None], bias=bias), features)
+    build.host("output", ops.Output(), logits)
+    return build.graph()
+
+
+def _encoder(build: Builder, encoder: Encoder, clip: str) -> str:
+    gain, offset = (terms.reshape(len(encoder.origins), -1) for terms in norm_terms(encoder.norm))
+    x = build.host("normalise", ops.Normalise(encoder.streams, np.array(encoder.origins), gain, offset), clip)
+    weight, bias = folded(encoder.conv)
+    if encoder.joint_bias is not None:
+        bias = bias + array(encoder.joint_bias)
+    return build.neurons("encoder", encoder.lif, bias, build.chip("encoder_conv", ops.Conv(weight), x))
+
+
+def _block(build: Builder, name: str, block: Block, x: str) -> str:
+    attention = block.attention
+    convolved = _graph_conv(build, f"{name}_graph", block.graph, x)
+    projections = [
+        build.layer(f"{name}_attention_{role}", getattr(attention, role), convolved)
+        for role in ("query", "key", "value")
+    ]
+    prior, gain = attention.score_terms(block.graph.topology_score())
+    route = ops.Route(array(prior), float(gain), attention.heads, min(attention.neighbours, len(prior)))
+    routed = build.host(f"{name}_attention_route", route, *projections)
+    projected = build.layer(f"{name}_attention_out", attention.out, routed)
+    attended = build.chip(f"{name}_attention_sum", ops.Sum(), convolved, projected)
+    frequency = _frequency(build, f"{name}_frequency", block.frequency, attended)
+    if isinstance(block.residual, FrequencyConv):
+        residual = _frequency(build, f"{name}_residual", block.residual, x)
+    else:
+        residual = [build.layer(f"{name}_residual", block.residual, x) if block.residual else x]
+    return build.chip(f"{name}_sum", ops.Sum(), *frequency, attended, *residual)
+
+
+def _graph_conv(build: Builder, name: str, module: GraphConv, x: str) -> str:
+    weight, bias = folded(module.conv)
+    branches = []
+    for n, part in enumerate(np.split(weight, len(module.topologies), axis=2)):
+        mixed = build.chip(f"{name}_mix{n}", ops.JointMix(array(module.topologies[n])[..., None]), x)
+        branches.append(build.chip(f"{name}_conv{n}", ops.Conv(part), mixed))
+    spikes = build.neurons(name, module.lif, bias, *branches)
+    return build.chip(f"{name}_sum", ops.Sum(), spikes, build.layer(f"{name}_skip", module.skip, x))
+
+
+def _frequency(build: Builder, name: str, module: FrequencyConv, x: str) -> list[str]:
+    """Returns the two spike trains of Eq. 9, which the block adds."""
+    x = build.layer(f"{name}_lead", module.lead, x) if module.lead else x
+    parts, biases = {}, {}
+    for part, matrix in zip(("real", "imag"), array(module.windowed_dft()), strict=True):
+        spectrum = build.host(f"{name}_{part}_dft", ops.Dft(matrix.T[..., None].copy()), x)
+        weight, biases[part] = folded(getattr(module, part))
+        parts[part] = build.chip(f"{name}_{part}_conv", ops.Conv(weight), spectrum)
+    trains = []
+    for branch, sign in (("plus", 1), ("minus", -1)):
+        currents = [
+            build.chip(f"{name}_{branch}_{part}", build.scale(weight, parts[part]), parts[part])
+            for part, weight in (("real", 1), ("imag", sign))
+        ]
+        bias = biases["real"] + sign * biases["imag"]
+        spikes = build.neurons(f"{name}_{branch}", getattr(module, f"{branch}_lif"), bias, *currents)
+        trains.append(build.layer(f"{name}_{branch}_out", getattr(module, f"{branch}_out"), spikes))
+    return trains

@@ -1,0 +1,44 @@
+"""The wavelet branch as host operations. It looks ahead in time, so it needs the whole clip."""
+
+import numpy as np
+from torch import Tensor, nn
+
+from signal_sgn.export.builder import Builder, array, norm_terms
+from signal_sgn.graph import ops
+from signal_sgn.model.wavelet import WaveletBranch
+from signal_sgn.model.wavelet_filters import upsampling_matrix
+
+# Room for clips whose fused values pass the largest seen in training.
+_PEAK_HEADROOM = 1.5
+
+
+def add_wavelet_branch(build: Builder, branch: WaveletBranch, topology: Tensor, spikes: str) -> str:
+    steps = build.signals[spikes].steps
+    x = build.host("wavelet_grouped", ops.Conv(_kernel(branch.grouped), branch.grouped.groups), spikes)
+    gain, offset = norm_terms(branch.norm)
+    x = build.host("wavelet_narrow", ops.Conv(_kernel(branch.narrow) * gain, bias=offset), x)
+    if (padded := branch.padded_steps(steps)) != steps:
+        x = build.host("wavelet_pad", ops.TimeMix(np.eye(steps)[:, np.arange(padded) % steps]), x)
+    mean = ops.JointMix(array(branch.strength * branch.neighbourhood(topology)).T[..., None].copy())
+    levels = []
+    for level in range(1, branch.levels + 1):
+        name, finer = f"wavelet_level{level}", x
+        band = x = build.host(f"{name}_scaling", _analysis(branch.low), finer)
+        if level < branch.levels:
+            detail = build.host(f"{name}_detail", _analysis(branch.high), finer)
+            band = build.host(f"{name}_sum", ops.Sum(), detail, build.host(f"{name}_mean", mean, x))
+        upsample = ops.TimeMix(upsampling_matrix(padded >> level, steps))
+        levels.append(build.host(f"{name}_upsample", upsample, band))
+    fused = build.host("wavelet_fused", ops.Sum(peak=_PEAK_HEADROOM * float(branch.peak)), *levels)
+    return build.layer("wavelet_out", branch.out, fused)
+
+
+def _kernel(conv: nn.Conv2d) -> np.ndarray:
+    """torch's [out, in of a group, time, joints] -> [time, joints, in, out of a group]"""
+    grouped = conv.weight.unflatten(0, (conv.groups, -1))
+    return array(grouped.permute(3, 4, 0, 2, 1).flatten(2, 3))
+
+
+def _analysis(filters: Tensor) -> ops.Conv:
+    """A filter bank over even and odd frames is a convolution of two taps with stride two."""
+    return ops.Conv(array(filters.T).reshape(2, 1, len(filters), len(filters)), stride=2)

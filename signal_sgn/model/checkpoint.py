@@ -1,0 +1,124 @@
+"""Checkpoints: tensors and plain values only, so that opening one runs no code."""
+
+import json
+import pickle
+import warnings
+import zipfile
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from signal_sgn.errors import InputError, blaming, check_format_version
+from signal_sgn.files import check_readable, replacing
+from signal_sgn.model.config import ModelConfig
+from signal_sgn.model.network import Network
+from signal_sgn.record import Record
+from signal_sgn.skeletons.task import Task
+
+FORMAT = "signal-sgn checkpoint"
+FORMAT_VERSION = 1
+MAX_BYTES = 2**30  # on disk, and unpacked
+
+_SHIPPED = Path(__file__).with_name("checkpoints")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    network: Network
+    trained_in: Literal["float", "loihi"] = "float"
+    # How it was trained, as JSON values. Nothing here changes a prediction.
+    training: dict[str, Any] = field(default_factory=dict)
+    # Present only while a run is unfinished.
+    optimiser: dict[str, Any] | None = None
+
+
+class _Header(Record):
+    config: ModelConfig
+    task: Task
+    trained_in: Literal["float", "loihi"]
+    training: dict[str, Any]
+
+
+def locate(name: str) -> Path:
+    """A file, or else the shipped checkpoint of that name."""
+    shipped = {path.stem: path for path in _SHIPPED.glob("*.pt")}
+    if not Path(name).is_file() and name in shipped:
+        return shipped[name]
+    if not Path(name).exists():
+        raise InputError(f"{name}: no such file (shipped checkpoints: {', '.join(sorted(shipped))})")
+    return Path(name)
+
+
+def save(checkpoint: Checkpoint, path: Path) -> None:
+    network = checkpoint.network
+    header = _Header(
+        config=network.config,
+        task=network.task,
+        trained_in=checkpoint.trained_in,
+        training=checkpoint.training,
+    )
+    stored = {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        **json.loads(header.model_dump_json()),
+        "weights": {name: tensor.cpu() for name, tensor in _weights(network).items()},
+        "optimiser": checkpoint.optimiser,
+    }
+    with replacing(path) as scratch, scratch.open("wb") as file:
+        torch.save(stored, file)
+
+
+def load(path: Path) -> Checkpoint:
+    check_readable(path, MAX_BYTES)
+    with blaming(path):
+        stored = _unpack(path)
+        if not isinstance(stored, dict) or stored.get("format") != FORMAT:
+            raise InputError("a torch file, but not a checkpoint from sgn-train")
+        check_format_version(stored.get("format_version"), FORMAT_VERSION)
+        header = _Header.model_validate({key: stored[key] for key in _Header.model_fields if key in stored})
+        # The settings alone could ask for any amount of memory, so they must match the stored weights first.
+        with torch.device("meta"):
+            expected = _weights(Network(header.config, header.task))
+        _check_weights(stored.get("weights"), expected)
+        with torch.random.fork_rng(devices=[]):
+            network = Network(header.config, header.task)
+        network.load_state_dict(network.state_dict() | stored["weights"])
+    return Checkpoint(network.eval(), header.trained_in, header.training, stored.get("optimiser"))
+
+
+def _weights(network: Network) -> dict[str, Tensor]:
+    """Without snnTorch's own buffers, which follow from the configuration and may change with its version."""
+    return {name: tensor for name, tensor in network.state_dict().items() if ".cell." not in name}
+
+
+def _unpack(path: Path) -> object:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+                raise InputError(f"unpacks past the limit of {MAX_BYTES:,} bytes")
+            # torch does not check the archive's checksums, so a flipped bit would be a wrong weight.
+            if damaged := archive.testzip():
+                raise InputError(f"damaged: {damaged} fails its checksum")
+        with warnings.catch_warnings(action="ignore"):
+            return torch.load(path, map_location="cpu", weights_only=True)
+    except (InputError, PermissionError):
+        raise
+    except pickle.UnpicklingError as error:
+        raise InputError("holds Python objects, which are never loaded; not from sgn-train") from error
+    except Exception as error:  # torch and zipfile raise many kinds
+        raise InputError("cut off, or not a checkpoint") from error
+
+
+def _check_weights(weights: object, expected: dict[str, Tensor]) -> None:
+    if not isinstance(weights, dict) or set(weights) != set(expected):
+        raise InputError("its weights do not match its configuration")
+    if sum(tensor.nbytes for tensor in expected.values()) > MAX_BYTES:
+        raise InputError(f"its network is past the limit of {MAX_BYTES:,} bytes")
+    for name, tensor in weights.items():
+        if not isinstance(tensor, Tensor) or tensor.shape != expected[name].shape:
+            raise InputError(f"{name} does not match its configuration")
+        if not tensor.isfinite().all():
+            raise InputError(f"{name} holds NaN or infinite values")
