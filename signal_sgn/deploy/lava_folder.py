@@ -1,0 +1,128 @@
+"""Writes a lowered network as a folder that runs in Lava without this package."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from signal_sgn.deploy import lava_runtime, loihi
+from signal_sgn.deploy.lava_runtime.description import FORMAT, FORMAT_VERSION
+from signal_sgn.deploy.netlist import Connection, HostStage, Netlist
+from signal_sgn.deploy.netx import write_netx
+from signal_sgn.deploy.partition import plain_chains
+from signal_sgn.errors import InputError
+from signal_sgn.files import replacing
+from signal_sgn.graph import ops
+from signal_sgn.graph.graph import Graph
+from signal_sgn.graph.signal import Carries
+from signal_sgn.skeletons.task import Task
+
+_MAX_STAGE_INPUTS = 3
+_RUN_SCRIPT = """import sys
+from pathlib import Path
+
+from sgn_lava.command import main
+
+if __name__ == "__main__":
+    sys.exit(main(Path(__file__).parent))
+"""
+
+
+def write_lava_folder(netlist: Netlist, task: Task, folder: Path) -> list[str]:
+    """Returns the netx files in it."""
+    _check_replaceable(folder)
+    graph, description = netlist.graph, _describe(netlist, task)
+    arrays: dict[str, Any] = {}
+
+    def store(array: np.ndarray) -> dict[str, str]:
+        arrays[key := f"array{len(arrays)}"] = array
+        return {"array": key}
+
+    with replacing(folder) as scratch:
+        ignored = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(Path(lava_runtime.__file__).parent, scratch / "sgn_lava", ignore=ignored)
+        (scratch / "sgn_lava/README.md").rename(scratch / "README.md")
+        (scratch / "run.py").write_text(_RUN_SCRIPT, encoding="utf-8")
+        chains = {f"netx/{file_stem(graph, chain[-1].name)}.h5": chain for chain in plain_chains(graph)}
+        for name, chain in chains.items():
+            (scratch / name).parent.mkdir(exist_ok=True)
+            write_netx(graph, chain, scratch / name)
+        text = json.dumps(description, indent=1, default=store)
+        (scratch / "network.json").write_text(text, encoding="utf-8")
+        np.savez_compressed(scratch / "arrays.npz", **arrays)
+    return list(chains)
+
+
+def file_stem(graph: Graph, name: str) -> str:
+    """A node's name comes from a file, so it is not trusted as a path. The number keeps stems apart."""
+    return f"{graph.index[name]:03}_" + "".join(c if c.isascii() and c.isalnum() else "_" for c in name[:80])
+
+
+def _check_replaceable(folder: Path) -> None:
+    """Only an earlier export is replaced, and only if nothing has been added to it."""
+    if not folder.parent.is_dir():
+        raise InputError(f"{folder}: the folder {folder.parent} does not exist")
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: is a file, but a Lava export is a folder")
+    found = {path.name for path in folder.glob("*")}
+    always = {"README.md", "arrays.npz", "network.json", "run.py", "sgn_lava"}
+    if found and found - {"netx", "__pycache__", ".DS_Store"} != always:
+        raise InputError(f"{folder}: holds files that no export wrote; choose another folder")
+
+
+def _describe(netlist: Netlist, task: Task) -> dict[str, Any]:
+    graph = netlist.graph
+    output = graph.nodes[-1].op
+    assert graph.lowered and isinstance(output, ops.Output)
+    return {
+        "format": FORMAT,
+        "format_version": FORMAT_VERSION,
+        "class_names": task.class_names,
+        "joint_names": task.layout.joint_names,
+        "clip_shape": [task.frames, task.persons, task.layout.joints, 3],
+        "steps": netlist.steps(1),
+        "logit_scale": output.scale,
+        "groups": [
+            _sender(netlist, name) | {"neurons": None if netlist.is_relay(name) else vars(graph[name].op)}
+            for name in netlist.groups
+        ],
+        "connections": [_connection(graph, connection) for connection in netlist.connections],
+        "stages": [_stage(netlist, stage) for stage in netlist.stages],
+    }
+
+
+def _sender(netlist: Netlist, name: str) -> dict[str, Any]:
+    graph = netlist.graph
+    shape = graph.signals[name].shape
+    return {"name": name, "file": file_stem(graph, name), "shape": shape, "start": netlist.start[name]}
+
+
+def _connection(graph: Graph, connection: Connection) -> dict[str, Any]:
+    if connection.delay > loihi.DELAY_MAX:
+        raise InputError(
+            f"node {connection.node}: needs a delay of {connection.delay} steps; Loihi allows {loihi.DELAY_MAX}"
+        )
+    source = graph.signals[connection.source]
+    is_binary = source.carries is Carries.SPIKES
+    return vars(connection) | {
+        "op": type(connection.op).__name__,
+        "weight": connection.op.weight,
+        "shift": connection.op.shift,
+        "source_shape": source.shape,
+        "message_bits": 0 if is_binary else loihi.MESSAGE_BITS,
+    }
+
+
+def _stage(netlist: Netlist, stage: HostStage) -> dict[str, Any]:
+    if len(stage.inputs) > _MAX_STAGE_INPUTS:
+        raise InputError(f"node {stage.nodes[-1]}: a host Process reads at most {_MAX_STAGE_INPUTS} signals")
+    nodes = [netlist.graph[name] for name in stage.nodes]
+    return _sender(netlist, stage.nodes[-1]) | {
+        "whole_clip": stage.whole_clip,
+        "inputs": [_sender(netlist, name) for name in stage.inputs],
+        "nodes": [
+            {"name": n.name, "op": type(n.op).__name__, "inputs": n.inputs, **vars(n.op)} for n in nodes
+        ],
+    }

@@ -1,0 +1,43 @@
+"""A Lava Process that hands its inputs to a Python function in every step, and sends what comes back."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from lava.magma.core.decorator import implements, requires, tag
+from lava.magma.core.model.py.model import PyLoihiProcessModel
+from lava.magma.core.model.py.ports import PyInPort, PyOutPort
+from lava.magma.core.model.py.type import LavaPyType
+from lava.magma.core.process.ports.ports import InPort, OutPort
+from lava.magma.core.process.process import AbstractProcess
+from lava.magma.core.resources import CPU
+from lava.magma.core.sync.protocols.loihi_protocol import LoihiProtocol
+
+# Lava finds ports as class attributes, so their number is fixed. Spare ones stay unconnected.
+PORTS = ("first", "second", "third")
+
+Step = Callable[[int, list[np.ndarray]], np.ndarray]
+
+
+class HostProcess(AbstractProcess):
+    def __init__(self, name: str, step: Step, sources: Sequence[Any], width: int) -> None:
+        super().__init__(name=name, step=step, inputs=len(sources))
+        for index, port in enumerate(PORTS):
+            setattr(self, port, InPort(shape=sources[index].shape if index < len(sources) else (1,)))
+        for source, port in zip(sources, PORTS[: len(sources)], strict=True):
+            source.connect(getattr(self, port))
+        self.s_out = OutPort(shape=(width,))
+
+
+@implements(proc=HostProcess, protocol=LoihiProtocol)
+@requires(CPU)
+@tag("fixed_pt")
+class HostModel(PyLoihiProcessModel):
+    first: PyInPort = LavaPyType(PyInPort.VEC_DENSE, np.int32)
+    second: PyInPort = LavaPyType(PyInPort.VEC_DENSE, np.int32)
+    third: PyInPort = LavaPyType(PyInPort.VEC_DENSE, np.int32)
+    s_out: PyOutPort = LavaPyType(PyOutPort.VEC_DENSE, np.int32)
+
+    def run_spk(self) -> None:
+        inputs = [getattr(self, port).recv() for port in PORTS[: self.proc_params["inputs"]]]
+        self.s_out.send(self.proc_params["step"](self.time_step - 1, inputs).astype(np.int32))
