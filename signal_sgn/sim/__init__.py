@@ -1,0 +1,1 @@
+"""The event engine, the energy accounts and verification. Needs no torch."""

@@ -1,0 +1,138 @@
+"""Prices counts: the three accounts, and the named steps that lead from each to the next.
+
+Energies are whole femtojoules. Each account and each step is computed from the counts, none as a
+remainder, and they add up exactly.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from signal_sgn.deploy.profile import Cost, Profile
+from signal_sgn.graph.graph import Graph
+from signal_sgn.sim.formula import Billing, formula_layer
+from signal_sgn.sim.operations import Tally
+from signal_sgn.sim.traffic import Count, Load, Traffic
+
+AC_FJ = 900  # at 45 nm
+MAC_FJ = 4600
+FJ_PER_MJ = 10**12
+
+Tallies = Mapping[str, Tally]
+
+ACCOUNTS = ("formula", "paper_order", "spikes_first", "counted", "chip")
+TO_PAPER_ORDER = {
+    "values_are_dense": "Layers behind mixing, DFT and wavelets read every value, not a firing rate",
+    "values_need_macs": "Those values are real, so each operation is a MAC, not an AC",
+    "zeros_are_free": "Zero values, zero weights and padding cost nothing",
+    "attention": "Attention scores, top-k and routing as they really ran",
+    "left_out": "Normalisation, one-to-one synapses, sums and pooling, which the formula omits",
+}
+TO_COUNTED = {"reordering": "Convolving the spikes before joint mixing and the DFT"}
+TO_CHIP = {
+    "graded_sums": "A sum of spikes travels as one graded spike",
+    "synapse_price": "Synaptic events at the profile's price, not at 45 nm",
+    "neuron_updates": "Neuron updates",
+    "relays": "Relay neurons, and their synapses, that carry sums and graded values",
+    "spikes": "Firing",
+    "messages": "Messages",
+    "hops": "Hops between tiles",
+    "host_price": "Host operations at the profile's price",
+    "host_traffic": "Bytes to and from the host",
+}
+STEPS = TO_PAPER_ORDER | TO_COUNTED | TO_CHIP
+ROWS = (*ACCOUNTS, *STEPS)
+
+
+@dataclass(frozen=True)
+class ClipCounts:
+    """One tally of each kind for each person."""
+
+    deployed: list[Tallies]
+    paper_order: list[Tallies]
+    spikes_first: list[Tallies]
+    traffic: Traffic
+
+
+class Accountant:
+    def __init__(self, as_trained: Graph, deployed: Graph, profile: Profile) -> None:
+        self._as_trained, self._profile = as_trained, profile
+        self._names = list(deployed.index)
+        self.layers = [formula_layer(as_trained, as_trained[name]) for name in self._names]
+        self._on_chip = np.array([node.on_chip for node in deployed])
+        self._dense = np.array([layer.dense for layer in self.layers])
+        self._is = {kind: np.array([layer.billing is kind for layer in self.layers]) for kind in Billing}
+
+    def price(self, counts: ClipCounts) -> np.ndarray:
+        """One clip's femtojoules as [ROWS, nodes of the deployed graph]."""
+        rows = self._formula_to_counted(counts) | self._counted_to_chip(counts)
+        return np.stack([rows[name] for name in ROWS])
+
+    def latency_ns(self, traffic: Traffic) -> float | None:
+        """Each step lasts as long as its busiest core, plus the barrier. The host's time is not in it."""
+        times = self._profile.time_ns
+        if times is None:
+            return None
+        busy = (traffic.by_core * [getattr(times, load.name.lower()).value for load in Load]).sum(axis=-1)
+        return float((busy.max(axis=1, initial=0) + times.barrier.value).sum())
+
+    def _formula_to_counted(self, counts: ClipCounts) -> dict[str, np.ndarray]:
+        first, spiking = self._is[Billing.FIRST_LAYER], self._is[Billing.SPIKES_IN]
+        real = self._is[Billing.VALUES_IN]
+        dense = self._dense * len(counts.deployed)
+        sops = np.array(
+            [
+                sum(layer.synaptic_operations(self._as_trained, person) for person in counts.deployed)
+                for layer in self.layers
+            ]
+        )
+        paper_order, counted = self._at_45_nm(counts.paper_order), self._at_45_nm(counts.deployed)
+        return {
+            "formula": AC_FJ * sops + MAC_FJ * dense * first,
+            "values_are_dense": AC_FJ * (dense - sops) * real,
+            "values_need_macs": (MAC_FJ - AC_FJ) * dense * real,
+            "zeros_are_free": (paper_order - MAC_FJ * dense) * (first | real)
+            + (paper_order - AC_FJ * sops) * spiking,
+            "attention": (paper_order - AC_FJ * sops) * self._is[Billing.ATTENTION],
+            "left_out": paper_order * self._is[Billing.LEFT_OUT],
+            "paper_order": paper_order,
+            "spikes_first": self._at_45_nm(counts.spikes_first),
+            "reordering": counted - paper_order,
+            "counted": counted,
+        }
+
+    def _counted_to_chip(self, counts: ClipCounts) -> dict[str, np.ndarray]:
+        costs, count = self._profile.energy_pj, counts.traffic.by_node.T
+        ac, mac = self._operations(counts.deployed)
+        synapse, update = _fj(costs.synaptic_event), _fj(costs.neuron_update)
+        host = (_fj(costs.host_ac) * ac + _fj(costs.host_mac) * mac) * ~self._on_chip
+        # Only spike inputs can merge, and those were billed as ACs.
+        merged = (ac + mac - count[Count.SYNAPTIC_EVENTS]) * self._on_chip
+        added = {
+            "neuron_updates": update * count[Count.NEURON_UPDATES],
+            "relays": update * count[Count.RELAY_UPDATES] + synapse * count[Count.RELAY_EVENTS],
+            "spikes": _fj(costs.spike) * count[Count.SPIKES_SENT],
+            "messages": _fj(costs.message) * count[Count.MESSAGES],
+            "hops": _fj(costs.hop_east_west) * count[Count.HOPS_EAST_WEST]
+            + _fj(costs.hop_north_south) * count[Count.HOPS_NORTH_SOUTH],
+            "host_traffic": _fj(costs.host_byte) * (count[Count.BYTES_TO_CHIP] + count[Count.BYTES_TO_HOST]),
+        }
+        return added | {
+            "graded_sums": -AC_FJ * merged,
+            "synapse_price": ((synapse - AC_FJ) * (ac - merged) + (synapse - MAC_FJ) * mac) * self._on_chip,
+            "host_price": host - (AC_FJ * ac + MAC_FJ * mac) * ~self._on_chip,
+            "chip": synapse * count[Count.SYNAPTIC_EVENTS] + host + sum(added.values()),
+        }
+
+    def _operations(self, persons: list[Tallies]) -> np.ndarray:
+        """[(ac, mac), nodes]"""
+        return np.array([[person[name][:2] for name in self._names] for person in persons]).sum(axis=0).T
+
+    def _at_45_nm(self, persons: list[Tallies]) -> np.ndarray:
+        ac, mac = self._operations(persons)
+        return AC_FJ * ac + MAC_FJ * mac
+
+
+def _fj(cost: Cost | None) -> int:
+    return round(1000 * cost.value) if cost else 0

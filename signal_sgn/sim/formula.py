@@ -1,0 +1,64 @@
+"""The paper's estimate (Eqs. 19 and 20): each layer's dense operations, times the firing rate upstream."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from math import prod
+
+from signal_sgn.graph import ops
+from signal_sgn.graph.graph import Graph, Node
+from signal_sgn.sim.operations import Tally
+
+
+class Billing(Enum):
+    """How the formula treats a node."""
+
+    FIRST_LAYER = auto()  # no spikes upstream: every operation is a MAC
+    SPIKES_IN = auto()
+    VALUES_IN = auto()  # billed by the spikes further upstream, though it reads real values
+    ATTENTION = auto()
+    LEFT_OUT = auto()
+
+
+@dataclass(frozen=True)
+class FormulaLayer:
+    billing: Billing
+    # Dense operations over all steps, each with the spike trains whose mean rate scales them.
+    terms: tuple[tuple[int, tuple[str, ...]], ...] = ()
+
+    @property
+    def dense(self) -> int:
+        return sum(operations for operations, _ in self.terms)
+
+    def synaptic_operations(self, graph: Graph, tallies: Mapping[str, Tally]) -> int:
+        """Eq. 19, to the nearest whole operation."""
+        total = 0
+        for operations, trains in self.terms:
+            spikes = sum(tallies[name].sent for name in trains)
+            cells = sum(graph.signals[name].cells for name in trains)
+            total += (2 * operations * spikes + cells) // (2 * cells) if trains else 0
+        return total
+
+
+def formula_layer(graph: Graph, node: Node) -> FormulaLayer:
+    op, signal = node.op, graph.signals[node.name]
+    if isinstance(op, ops.Route):
+        query, _, value = node.inputs
+        terms = (signal.cells * signal.joints, (query,)), (signal.cells * op.neighbours, (value,))
+        return FormulaLayer(Billing.ATTENTION, terms)
+    if isinstance(op, ops.Conv):
+        fan_in = prod(op.weight.shape[:3]) // op.groups
+    elif isinstance(op, ops.JointMix | ops.TimeMix):
+        fan_in = len(op.weight)
+    else:
+        return FormulaLayer(Billing.LEFT_OUT)
+    trains = tuple(sorted(_spikes_upstream(graph, node)))
+    billing = Billing.SPIKES_IN if trains == node.inputs else Billing.VALUES_IN
+    return FormulaLayer(billing if trains else Billing.FIRST_LAYER, ((signal.cells * fan_in, trains),))
+
+
+def _spikes_upstream(graph: Graph, node: Node) -> set[str]:
+    found: set[str] = set()
+    for name in node.inputs:
+        found |= {name} if graph.signals[name].trains else _spikes_upstream(graph, graph[name])
+    return found

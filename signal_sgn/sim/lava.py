@@ -1,0 +1,66 @@
+"""Runs an exported folder in real Lava, in Lava's own interpreter, and compares it with the engine."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from signal_sgn.deploy.deployment import Deployment
+from signal_sgn.deploy.lava_folder import file_stem, write_lava_folder
+from signal_sgn.errors import InputError
+from signal_sgn.sim.supervisor import run_supervised
+from signal_sgn.sim.verify import Trace, Verification, verify
+from signal_sgn.skeletons.datasets import ClipSource
+
+VARIABLE = "SGN_LAVA_PYTHON"
+_DEFAULT = ".venv-lava/bin/python"
+_HOW = (
+    f"run `make lava` in the signal-sgn checkout, or install lava-nc==0.10.0 for Python 3.10 and set "
+    f"{VARIABLE} to that interpreter"
+)
+_HAS_LAVA = "import importlib.util, sys; sys.exit(not importlib.util.find_spec('lava.magma'))"
+
+
+def find_interpreter(timeout: float) -> str:
+    # The default is beside this package, not in the working folder, whose programs are not ours to run.
+    checkout = Path(__file__).parents[2]
+    named = os.environ.get(VARIABLE)
+    python = shutil.which(named or checkout / _DEFAULT)
+    if python is None:
+        raise InputError(
+            f"Lava is not installed ({f'{named} is no program' if named else 'no .venv-lava'}): {_HOW}"
+        )
+    try:
+        run_supervised([python, "-I", "-c", _HAS_LAVA], "it", timeout)
+    except InputError as error:
+        raise InputError(f"{python} cannot run Lava ({error}): {_HOW}") from error
+    return python
+
+
+def run_and_compare(
+    deployment: Deployment, sources: Sequence[ClipSource], python: str, timeout: float
+) -> tuple[np.ndarray, Verification]:
+    """Lava's logits, and how its spikes compare with the engine's."""
+    task, graph = deployment.model.task, deployment.graph
+    with tempfile.TemporaryDirectory(prefix="sgn-lava-") as scratch:
+        folder, clips_file, out = (Path(scratch) / name for name in ("network", "clips.npy", "out"))
+        write_lava_folder(deployment.mapping.netlist, task, folder)
+        shape = len(sources), task.frames, task.persons, task.layout.joints, 3
+        clips = np.lib.format.open_memmap(clips_file, mode="w+", dtype=np.float32, shape=shape)
+        for index, source in enumerate(sources):
+            clips[index] = task.resample(task.load(source))
+        clips.flush()
+        arguments = folder / "run.py", clips_file, out, "--spikes", "--supervised"
+        run_supervised([python, *map(str, arguments)], "Lava", timeout)
+        logits = np.load(out / "logits.npy")
+        spikes = {name: np.load(out / f"{file_stem(graph, name)}.npy", "r") for name in graph.populations}
+
+        def traces() -> Iterator[Trace]:
+            for index, source in enumerate(sources):
+                by_step = {name: train[index].swapaxes(0, 1) for name, train in spikes.items()}
+                yield Trace(source.name, clips[index], logits[index], by_step)
+
+        return logits, verify(graph, traces(), "Lava")

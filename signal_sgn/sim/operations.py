@@ -1,0 +1,174 @@
+"""Each node of a graph as a function that computes its output and counts its work.
+
+The counting rules are here and in the kernels; docs/energy.md states them.
+"""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from signal_sgn.deploy import bounds, loihi
+from signal_sgn.deploy.lava_runtime.host import normalise
+from signal_sgn.graph import ops
+from signal_sgn.graph.graph import Graph, Node
+from signal_sgn.graph.signal import Signal
+from signal_sgn.sim import kernels
+
+
+class Tally(NamedTuple):
+    ac: int = 0
+    mac: int = 0
+    sent: int = 0  # the spikes in its output, where that is a spike train or a sum of them
+    neuron_updates: int = 0
+    saturations: int = 0
+
+
+Result = tuple[np.ndarray, Tally]
+Operation = Callable[..., Result]
+
+
+def prepare(graph: Graph, node: Node, persons: int = 1, count_only: bool = False) -> Operation:
+    """With `count_only`, the output may be left empty."""
+    op, signal = node.op, graph.signals[node.name]
+    match op:
+        case ops.Input():
+            return lambda clip: (np.ascontiguousarray(clip, np.float64), Tally())
+        case ops.Output():
+            return lambda x: (x / op.scale, Tally(mac=x.size if persons > 1 else 0))
+        case ops.Normalise():
+            return _normalise(op, signal, graph.lowered)
+        case ops.Synapses():
+            return _synapses(graph, node, op, count_only)
+        case ops.Sum():
+            return _sum_spikes if signal.trains else _sum_values(op)
+        case ops.Pool():
+            return _pool(np.int32 if graph.lowered else np.float64)
+        case ops.Route():
+            return _route(op, signal)
+        case ops.Neurons() | ops.LoihiNeurons():
+            return _neurons(op, signal)
+
+
+def _normalise(op: ops.Normalise, signal: Signal, lowered: bool) -> Operation:
+    coordinates = signal.steps * signal.joints * 3
+    derived = sum(stream != "joint" for stream in op.streams)
+    tally = Tally(ac=2 * coordinates, mac=coordinates * (1 + derived) + signal.cells)
+
+    def run(clip: np.ndarray) -> Result:
+        values = normalise(vars(op), clip)
+        return np.rint(values).astype(np.int32) if lowered else values, tally
+
+    return run
+
+
+def _synapses(graph: Graph, node: Node, op: ops.Synapses, count_only: bool) -> Operation:
+    source, signal = graph.signals[node.inputs[0]], graph.signals[node.name]
+    spiking = source.trains > 0
+    dtype: type = np.float64
+    if graph.lowered:
+        # Narrow integers fill the vector lanes twice over, where the worst case allows them.
+        extent = bounds.of_synapses(op, bounds.Bounds.around(np.full(source.channels, source.trains)))
+        dtype = np.int32 if spiking and extent.peak * 2 ** max(op.shift, 0) < 2**30 else np.int64
+    accumulate = _accumulator(op, source, np.ascontiguousarray(op.weight, dtype), count_only)
+    bias = op.bias if isinstance(op, ops.Conv) else None
+    half = 0 if node.on_chip or op.shift <= 0 else 1 << (op.shift - 1)
+    is_message = graph.lowered and any(
+        (node.on_chip or reader.on_chip) and not isinstance(reader.op, ops.Population)
+        for reader in graph.consumers[node.name]
+    )
+
+    def run(x: np.ndarray) -> Result:
+        out: np.ndarray = np.zeros(signal.shape, dtype)
+        events = accumulate(x, out)
+        if op.shift:
+            out = (out + half) >> op.shift if op.shift > 0 else out << -op.shift
+        if bias is not None:
+            out += bias
+        saturations = 0
+        if is_message and (out.max() > loihi.MESSAGE_MAX or out.min() < -loihi.MESSAGE_MAX - 1):
+            saturations = np.count_nonzero((out > loihi.MESSAGE_MAX) | (out < -loihi.MESSAGE_MAX - 1))
+        ac, mac = (events, 0) if spiking else (0, events)
+        tally = Tally(ac + (0 if bias is None else out.size), mac, saturations=int(saturations))
+        return out.astype(np.int32, copy=False) if graph.lowered else out, tally
+
+    return run
+
+
+def _accumulator(
+    op: ops.Synapses, source: Signal, weight: np.ndarray, count_only: bool
+) -> Callable[[np.ndarray, np.ndarray], int]:
+    spiking = source.trains > 0
+    if isinstance(op, ops.Conv):
+        reach = np.count_nonzero(weight, axis=-1)
+        rows = weight[..., :0].copy() if count_only else weight
+        return lambda x, out: kernels.convolve(x, rows, reach, op.stride, spiking, out)
+    if isinstance(op, ops.Scale):
+        return lambda x, out: kernels.scale(_by_step(x), weight.ravel(), spiking, _by_step(out))
+    # Mixing steps is mixing the joints of a single frame.
+    along_time = isinstance(op, ops.TimeMix)
+    matrix, width = (weight[..., None], source.width) if along_time else (weight, source.channels)
+    used = matrix.any(axis=-1)
+    reach = np.broadcast_to(np.count_nonzero(matrix, axis=1), (len(matrix), width)).copy()
+    if along_time:
+        return lambda x, out: kernels.mix(
+            _by_step(x)[None], matrix, used, reach, spiking, _by_step(out)[None]
+        )
+    return lambda x, out: kernels.mix(x, matrix, used, reach, spiking, out)
+
+
+def _sum_spikes(*trains: np.ndarray) -> Result:
+    total = reduce(np.add, trains)
+    return total, Tally(sent=int(total.sum()))
+
+
+def _sum_values(op: ops.Sum) -> Operation:
+    def run(*addends: np.ndarray) -> Result:
+        total = reduce(np.add, addends)
+        kept = total if op.limit is None else total.clip(-op.limit, op.limit)
+        mac = sum(int(np.count_nonzero(addend)) for addend in addends)
+        return kept, Tally(mac=mac, saturations=int(np.count_nonzero(kept != total)))
+
+    return run
+
+
+def _pool(dtype: type) -> Operation:
+    def run(spikes: np.ndarray) -> Result:
+        pooled = spikes.sum(axis=(0, 1), keepdims=True, dtype=dtype)
+        return pooled, Tally(ac=int(pooled.sum()))
+
+    return run
+
+
+def _route(op: ops.Route, signal: Signal) -> Operation:
+    prior = np.ascontiguousarray(op.prior, np.int64 if op.prior.dtype.kind == "i" else np.float64)
+
+    def run(query: np.ndarray, key: np.ndarray, value: np.ndarray) -> Result:
+        out = np.zeros(signal.shape, np.uint8)
+        coincidences, scored, comparisons, routed = kernels.route(
+            query, key, value, prior, op.gain, op.heads, op.neighbours, out
+        )
+        return out, Tally(ac=coincidences + comparisons + routed, mac=scored, sent=routed)
+
+    return run
+
+
+def _neurons(op: ops.Neurons | ops.LoihiNeurons, signal: Signal) -> Operation:
+    bias = op.bias.ravel()
+
+    def run(*currents: np.ndarray) -> Result:
+        current, spikes = _by_step(reduce(np.add, currents)), np.empty(signal.shape, np.uint8)
+        saturations = 0
+        if isinstance(op, ops.LoihiNeurons):
+            fired, saturations = kernels.loihi_neurons(current, op.du, op.dv, op.vth, bias, _by_step(spikes))
+        else:
+            decay, gain, threshold = op.decay.ravel(), op.gain.ravel(), op.threshold.ravel()
+            fired = kernels.float_neurons(current, decay, gain, bias, threshold, _by_step(spikes))
+        return spikes, Tally(sent=fired, neuron_updates=signal.cells, saturations=saturations)
+
+    return run
+
+
+def _by_step(x: np.ndarray) -> np.ndarray:
+    return x.reshape(len(x), -1)

@@ -1,0 +1,147 @@
+"""Compares the engine with a reference, population by population.
+
+One spike that flips by rounding spreads through all later layers. So each layer is also run on the
+reference's own input spikes, where a difference can only be that layer's.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from signal_sgn.errors import InputError
+from signal_sgn.graph import ops
+from signal_sgn.graph.graph import Graph
+from signal_sgn.sim.engine import Engine, mean_logits
+
+ROUNDING = 1e-5  # how near to the threshold a float membrane may be and still go either way
+MIN_EQUAL_CELLS = 0.999
+MIN_EQUAL_PREDICTIONS = 0.99
+_LOGIT_TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What a reference did with one clip. Populations are [steps, persons, joints, channels]."""
+
+    name: str
+    clip: np.ndarray  # [frames, persons, joints, 3]
+    logits: np.ndarray
+    spikes: Mapping[str, np.ndarray]
+    membranes: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, order=True)
+class Difference:
+    position: int  # of the layer in the graph
+    step: int
+    layer: str
+    clip: str
+    fed_by: tuple[str, ...]
+
+
+@dataclass
+class LayerCheck:
+    cells: int = 0
+    differing: int = 0  # end to end
+    faulty: int = 0  # neurons that differ on the reference's inputs, by more than rounding
+    rounding: int = 0
+
+
+@dataclass
+class Verification:
+    reference: str
+    exact: bool  # integers leave no room for rounding
+    layers: dict[str, LayerCheck]
+    clips: int = 0
+    equal_predictions: int = 0
+    first_fault: Difference | None = None  # on the reference's inputs
+    first_difference: Difference | None = None  # end to end
+
+    @property
+    def cells(self) -> int:
+        return sum(layer.cells for layer in self.layers.values())
+
+    @property
+    def differing_cells(self) -> int:
+        return sum(layer.differing for layer in self.layers.values())
+
+    @property
+    def passed(self) -> bool:
+        cells, predictions = (1, 1) if self.exact else (MIN_EQUAL_CELLS, MIN_EQUAL_PREDICTIONS)
+        return (
+            self.first_fault is None
+            and self.cells - self.differing_cells >= cells * self.cells
+            and self.equal_predictions >= predictions * self.clips
+        )
+
+
+def verify(graph: Graph, traces: Iterable[Trace], reference: str) -> Verification:
+    engine = Engine(graph)
+    result = Verification(reference, graph.lowered, {name: LayerCheck() for name in graph.populations})
+    for trace in traces:
+        _check_comparable(graph, trace)
+        free = engine.run_persons(trace.clip)
+        fed = [
+            engine.run(trace.clip[:, person], {name: s[:, person] for name, s in trace.spikes.items()})
+            for person in range(len(free))
+        ]
+        faults, differences = [], []
+        for name, check in result.layers.items():
+            differing, fed_differing = (
+                np.stack([run.values[name] for run in runs], axis=1) != trace.spikes[name]
+                for runs in (free, fed)
+            )
+            check.cells += differing.size
+            check.differing += int(differing.sum())
+            differences += _earliest(graph, name, trace, differing)
+            if fed_differing.any():
+                faults += _earliest(
+                    graph, name, trace, _beyond_rounding(graph, name, trace, fed_differing, check)
+                )
+        if not np.allclose(mean_logits(fed), trace.logits, rtol=_LOGIT_TOLERANCE, atol=_LOGIT_TOLERANCE):
+            faults += _earliest(graph, graph.nodes[-1].inputs[0], trace, np.ones((1, 1), bool))
+        result.clips += 1
+        result.equal_predictions += int(mean_logits(free).argmax() == trace.logits.argmax())
+        result.first_fault = min(filter(None, [result.first_fault, *faults]), default=None)
+        result.first_difference = min(filter(None, [result.first_difference, *differences]), default=None)
+    return result
+
+
+def _check_comparable(graph: Graph, trace: Trace) -> None:
+    ours = {name: graph.signals[name].shape for name in graph.populations}
+    theirs = {name: spikes[:, 0].shape for name, spikes in trace.spikes.items()}
+    for name in (*ours, *theirs):
+        if ours.get(name) != theirs.get(name):
+            raise InputError(f"is another network: its layer {name} is missing, extra or of another shape")
+
+
+def _beyond_rounding(
+    graph: Graph, name: str, trace: Trace, differing: np.ndarray, check: LayerCheck
+) -> np.ndarray:
+    """Only a neuron's first difference is judged, since its reset changes all of its later steps."""
+    first = differing & (differing.cumsum(axis=0) == 1)
+    op = graph[name].op
+    excused = np.zeros_like(first)
+    if isinstance(op, ops.Neurons):
+        excused = first & (np.abs(trace.membranes[name] - op.threshold) <= ROUNDING)
+    check.rounding += int(excused.sum())
+    check.faulty += int((first & ~excused).sum())
+    return first & ~excused
+
+
+def _earliest(graph: Graph, name: str, trace: Trace, cells: np.ndarray) -> list[Difference]:
+    steps = np.flatnonzero(cells.reshape(len(cells), -1).any(axis=1))
+    return [
+        Difference(graph.index[name], int(step), name, trace.name, _fed_by(graph, name)) for step in steps[:1]
+    ]
+
+
+def _fed_by(graph: Graph, name: str) -> tuple[str, ...]:
+    """The nodes with parameters between a layer and the populations before it."""
+    needed = set(graph[name].inputs)
+    for node in reversed(graph.nodes):
+        if node.name in needed and not isinstance(node.op, ops.Population):
+            needed.update(node.inputs)
+    kinds = ops.Conv | ops.JointMix | ops.Route | ops.Normalise
+    return tuple(node.name for node in graph if node.name in needed and isinstance(node.op, kinds))
