@@ -4,7 +4,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePath, PurePosixPath
 
@@ -124,3 +124,13 @@ def _unzip(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> bytes:
 def _read(name: str, location: str, read_bytes: Callable[[], bytes]) -> Clip:
     with blaming(location):
         return parse_clip(name, read_bytes())
+
+
+def in_memory(dataset: Dataset) -> Dataset:
+    """Read every clip once, for callers that come back to them."""
+
+    def kept(source: ClipSource) -> ClipSource:
+        clip = source.read()
+        return replace(source, read=lambda: clip)
+
+    return replace(dataset, train=tuple(map(kept, dataset.train)), test=tuple(map(kept, dataset.test)))

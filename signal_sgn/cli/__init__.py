@@ -1,0 +1,1 @@
+"""The commands. Each imports its libraries only after its arguments are parsed."""

@@ -1,0 +1,89 @@
+"""What the commands share: argument types, and errors as one line and an exit status."""
+
+import argparse
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NoReturn
+
+from signal_sgn import __version__
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, prog: str, description: str) -> None:
+        super().__init__(prog=prog, description=description)
+        self.add_argument("--version", action="version", version=f"signal-sgn {__version__}")
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
+
+    def add_results(self) -> None:
+        self.add_argument("--limit", type=positive, metavar="N", help="use N clips, spread evenly")
+        self.add_argument("--json", type=Path, metavar="FILE", help="write every result to FILE")
+
+    def add_threads(self) -> None:
+        self.add_argument("--threads", type=positive, metavar="N", help="default: all cores")
+
+    def add_device(self) -> None:
+        self.add_argument("--device", default="auto", help="cpu, cuda or cuda:N (default: cuda if present)")
+
+    def add_deployment(self) -> None:
+        self.add_argument(
+            "--order",
+            choices=("spikes-first", "paper"),
+            default="spikes-first",
+            help="convolve spikes before joint mixing and the DFT (the default), or keep the paper's order",
+        )
+        self.add_argument("--profile", default="loihi2", help="a hardware profile's name or TOML file")
+        self.add_argument("--max-cores", type=positive, metavar="N", help="exit 1 if it needs more cores")
+        self.add_argument("--max-chips", type=positive, metavar="N", help="exit 1 if it needs more chips")
+
+
+def natural(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
+    return int(text)
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
+    return int(text)
+
+
+def execute(parser: Parser, command: Callable[[argparse.Namespace], None], argv: Sequence[str] | None) -> int:
+    arguments = parser.parse_args(argv)
+    from signal_sgn.errors import CheckFailed, InputError
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    # Being terminated must clean up scratch files and child processes, as an interrupt does.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        command(arguments)
+        sys.stdout.flush()
+    except CheckFailed as error:
+        return _fail(parser, str(error), 1)
+    except InputError as error:
+        return _fail(parser, f"error: {error}", 2)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except OSError as error:
+        return _fail(
+            parser, f"error: {error.filename}: {error.strerror}" if error.filename else str(error), 2
+        )
+    except KeyboardInterrupt:
+        return _fail(parser, "interrupted", 130)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0
+
+
+def _fail(parser: Parser, message: str, status: int) -> int:
+    sys.stdout.flush()
+    print(f"{parser.prog}: {' '.join(message.splitlines())}", file=sys.stderr)
+    return status

@@ -1,0 +1,1 @@
+"""Training and evaluation in torch, in floating point and in the chip's integers."""

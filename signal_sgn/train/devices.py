@@ -1,0 +1,24 @@
+"""Where torch runs."""
+
+import re
+
+import torch
+
+from signal_sgn.errors import InputError
+from signal_sgn.model.neuron import use_threads
+from signal_sgn.sim.parallel import available_cores
+
+
+def prepare_device(name: str, threads: int | None) -> str:
+    use_threads(min(threads or torch.get_num_threads(), available_cores()))
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cpu":
+        return name
+    if not (match := re.fullmatch(r"cuda(?::(\d+))?", name)):
+        raise InputError(f"--device {name}: use cpu, cuda or cuda:N")
+    if int(match[1] or 0) >= torch.cuda.device_count():
+        raise InputError(f"--device {name}: torch finds {torch.cuda.device_count()} CUDA device(s)")
+    # A resumed run can only repeat an unbroken one if cuDNN keeps to fixed algorithms.
+    torch.backends.cudnn.deterministic = True
+    return name

@@ -1,0 +1,65 @@
+"""A network's answers in torch, in either arithmetic.
+
+Floating point runs in float64. In float32 a membrane now and then rounds across its threshold, and the
+result would depend on the batch size and the machine.
+"""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from signal_sgn.deploy.deployment import runnable
+from signal_sgn.deploy.reorder import Order
+from signal_sgn.export.network import to_graph
+from signal_sgn.graph.graph import Arithmetic
+from signal_sgn.model.network import Network
+from signal_sgn.model.neuron import Activity
+from signal_sgn.predictions import Prediction
+from signal_sgn.sim.verify import Trace
+from signal_sgn.skeletons.datasets import ClipSource
+from signal_sgn.train.integer import run_lowered
+
+_BATCH_FRAMES = 128  # small batches stay in the cache
+
+
+class Inference:
+    def __init__(
+        self, network: Network, arithmetic: Arithmetic, device: str = "cpu", order: Order = "spikes-first"
+    ) -> None:
+        self._task, self._device = network.task, device
+        if arithmetic == "loihi":
+            self._run = partial(run_lowered, runnable(to_graph(network), "loihi", order))
+        else:
+            self._run = partial(_run_float, copy.deepcopy(network).to(device, torch.float64).eval())
+
+    def predict(self, sources: Sequence[ClipSource]) -> list[Prediction]:
+        predictions = []
+        size = max(1, _BATCH_FRAMES // self._task.frames)
+        for start in range(0, len(sources), size):
+            clips = [self._task.load(source) for source in sources[start : start + size]]
+            logits = self._run(self._batch([self._task.resample(clip) for clip in clips]), None).cpu().numpy()
+            predictions += [Prediction(c.name, c.label, row) for c, row in zip(clips, logits, strict=True)]
+        return predictions
+
+    def traces(self, sources: Sequence[ClipSource]) -> Iterator[Trace]:
+        for source in sources:
+            clip = self._task.resample(self._task.load(source))
+            seen: dict[str, Activity] = {}
+            logits = self._run(self._batch([clip]), seen.__setitem__)
+            spikes = {name: activity.spikes.byte().cpu().numpy() for name, activity in seen.items()}
+            membranes = {name: activity.membrane.cpu().numpy() for name, activity in seen.items()}
+            yield Trace(source.name, clip, logits[0].cpu().numpy(), spikes, membranes)
+
+    def _batch(self, clips: list[np.ndarray]) -> Tensor:
+        return torch.from_numpy(np.stack(clips)).to(self._device)
+
+
+@torch.no_grad()
+def _run_float(network: Network, clips: Tensor, observe: Callable[[str, Activity], None] | None) -> Tensor:
+    for name, population in network.populations().items():
+        population.observer = partial(observe, name) if observe else None
+    return network(clips.double()).main

@@ -1,0 +1,81 @@
+"""How a network is trained."""
+
+import math
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from signal_sgn.record import Record
+from signal_sgn.skeletons.augment import Augmentation
+
+# The share of a run, at its end, that is quantisation-aware unless told otherwise.
+CHIP_SHARE = 0.1
+
+
+class Recipe(Record):
+    epochs: int = Field(default=60, ge=1, le=100_000)  # the chip's epochs included
+    chip_epochs: int = Field(default=6, ge=0)
+    seed: int = Field(default=0, ge=0, lt=2**63)
+    batch_size: int = Field(default=32, ge=1, le=4096)
+    optimiser: Literal["adamw", "sgd"] = "adamw"
+    schedule: Literal["cosine", "step"] = "cosine"
+    learning_rate: float = Field(default=0.006, gt=0)
+    warm_up: float = Field(default=0.15, ge=0, le=1)  # a share of the float epochs, as is step_at
+    step_at: float = Field(default=110 / 150, ge=0, le=1)
+    chip_learning_rate: float = Field(default=0.03, gt=0)  # a share of learning_rate
+    weight_decay: float = Field(default=0.05, ge=0)
+    label_smoothing: float = Field(default=0.1, ge=0, lt=1)
+    auxiliary_weight: float = Field(default=0.03, ge=0)
+    clip_norm: float = Field(default=3.0, gt=0)
+    augmentation: Augmentation = Augmentation()
+    validation_subjects: tuple[int, ...] | None = None  # None takes the last tenth of them
+
+    @model_validator(mode="after")
+    def _chip_epochs_fit(self) -> Self:
+        if self.chip_epochs > self.epochs:
+            raise ValueError(f"{self.chip_epochs} chip epochs do not fit in {self.epochs} epochs")
+        return self
+
+    @property
+    def float_epochs(self) -> int:
+        return self.epochs - self.chip_epochs
+
+    def rate_at(self, epoch: float) -> float:
+        """The learning rate part of the way through an epoch, counted from 0."""
+        if epoch >= self.float_epochs:
+            done = (epoch - self.float_epochs) / self.chip_epochs
+            return self.learning_rate * self.chip_learning_rate * _falling(done)
+        done = epoch / self.float_epochs
+        if done < self.warm_up:
+            return self.learning_rate * done / self.warm_up
+        if self.schedule == "step":
+            return self.learning_rate * (0.1 if done >= self.step_at else 1)
+        return self.learning_rate * _falling((done - self.warm_up) / (1 - self.warm_up))
+
+
+def default_chip_epochs(epochs: int) -> int:
+    """A run of one epoch has none, since batch norm must first learn its statistics."""
+    return min(math.ceil(CHIP_SHARE * epochs), epochs - 1)
+
+
+def _falling(done: float) -> float:
+    return (1 + math.cos(math.pi * done)) / 2
+
+
+RECIPES = {
+    "paper": Recipe(
+        epochs=165,
+        chip_epochs=15,
+        batch_size=64,
+        optimiser="sgd",
+        schedule="step",
+        learning_rate=0.1,
+        warm_up=5 / 150,
+        chip_learning_rate=0.01,
+        weight_decay=1e-4,
+        label_smoothing=0,
+        augmentation=Augmentation(pitch_degrees=60),
+    ),
+    "edge": Recipe(),
+    "tiny": Recipe(epochs=3, chip_epochs=1, learning_rate=0.02),
+}
