@@ -28,12 +28,12 @@ def to_nir(op: ops.Op, signal: Signal, dt: float) -> nir.NIRNode:
         case ops.Sum():
             # NIR adds all that arrives at a node, so a sum is any node that changes nothing.
             return nir.Scale(np.ones((signal.channels, signal.joints)))
-        case ops.Neurons():
+        case ops.Neurons() if (op.decay < 1).all():
             leak = 1 - op.decay.T
             return nir.LIF(
                 tau=dt / leak, r=op.gain.T / leak, v_leak=op.bias.T / leak, v_threshold=op.threshold.T.copy()
             )
-    raise InputError(f"NIR has no node for {type(op).__name__}")
+    raise InputError(f"NIR has no node for this {type(op).__name__}")
 
 
 def from_nir(node: nir.NIRNode, input_count: int, dt: float) -> ops.Op:

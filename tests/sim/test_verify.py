@@ -1,0 +1,57 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from signal_sgn.deploy.deployment import runnable
+from signal_sgn.export.network import to_graph
+from signal_sgn.graph import ops
+from signal_sgn.graph.graph import Graph
+from signal_sgn.sim.verify import Trace, verify
+from signal_sgn.train.inference import Inference
+from tests.support.graphs import finished, neurons, spiking_input
+from tests.support.networks import ODD_TASK, SMALL_PAPER, as_sources, lively_network, random_clips
+
+NETWORK = lively_network(SMALL_PAPER, ODD_TASK)
+
+
+def corrupted(graph, name):
+    weight = graph[name].op.weight.copy()
+    weight.flat[np.abs(weight).argmax()] *= -3
+    return Graph(tuple(replace(n, op=replace(n.op, weight=weight)) if n.name == name else n for n in graph))
+
+
+@pytest.mark.parametrize("arithmetic", ["float", "loihi"])
+@pytest.mark.parametrize(
+    ("node", "layer"),
+    [
+        ("encoder_conv", "encoder_lif"),
+        ("block2_graph_mix1", "block2_graph_lif"),
+        ("block1_attention_key_conv", "block1_attention_key_lif"),
+        ("block2_residual_imag_dft", "block2_residual_plus_lif"),
+        ("wavelet_narrow", "wavelet_out_lif"),
+        ("classifier", "classifier"),
+    ],
+)
+def test_one_corrupt_weight_names_its_layer(node, layer, arithmetic):
+    traces = Inference(NETWORK, arithmetic).traces(as_sources(random_clips(ODD_TASK, 3)))
+    result = verify(runnable(corrupted(to_graph(NETWORK), node), arithmetic), traces, "torch")
+    assert not result.passed
+    assert result.first_fault.layer == layer
+    assert node == layer or node in result.first_fault.fed_by
+    # Fed the reference's spikes, no later layer takes the blame. A DFT feeds two populations.
+    assert {name for name, check in result.layers.items() if check.faulty} <= {layer, layer.replace("plus", "minus")}
+
+
+@pytest.mark.parametrize(("margin", "steps", "faulty", "passed"), [(1e-7, 5000, 0, True), (1e-7, 50, 0, False), (1e-3, 5000, 1, False)])
+def test_only_rounding_at_the_threshold_is_excused(margin, steps, faulty, passed):
+    build = spiking_input(steps, 1, 1)
+    lif = build.chip("lif", neurons(1, 1, threshold=1 + margin), build.chip("one", build.scale(1, "spikes"), "spikes"))
+    graph = finished(build, build.host("pool", ops.Pool(), lif))
+    # The reference fires in step 7, where the engine's membrane falls short by the margin.
+    pulse = np.zeros((steps, 1, 1, 1))
+    pulse[7] = 1
+    trace = Trace("clip", pulse, np.ones(1), {"spikes": pulse, "lif": pulse}, {"lif": pulse})
+    result = verify(graph, [trace], "a test")
+    assert (result.layers["lif"].faulty, result.layers["lif"].rounding, result.passed) == (faulty, 1 - faulty, passed)
+    assert (result.first_difference.layer, result.first_difference.step) == ("lif", 7)

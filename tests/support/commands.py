@@ -1,0 +1,45 @@
+"""Runs the commands in this process, as a shell would see them."""
+
+import contextlib
+import importlib
+import io
+import json
+from typing import NamedTuple
+
+_MODULES = {"sgn-train": "train", "sgn-eval": "evaluate", "sgn-export": "export", "sgn-sim": "simulate"}
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+
+def run(command, *arguments):
+    main = importlib.import_module(f"signal_sgn.cli.{_MODULES[command]}").main
+    out, err = io.StringIO(), io.StringIO()
+    with contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as stop:
+            status = stop.code
+    return Outcome(status, out.getvalue(), err.getvalue())
+
+
+def succeed(command, *arguments):
+    outcome = run(command, *arguments)
+    assert (outcome.status, outcome.err) == (0, "")
+    return outcome.out
+
+
+def report(folder, command, *arguments):
+    succeed(command, *arguments, "--json", folder / "report.json")
+    return json.loads((folder / "report.json").read_text())
+
+
+def refusal(command, *arguments, status=2):
+    """The one line with which a command turns its input down."""
+    outcome = run(command, *arguments)
+    assert outcome.status == status, outcome
+    assert len(outcome.err.splitlines()) == 1, outcome.err
+    return outcome.err
