@@ -1,10 +1,13 @@
-"""Random views of a training clip."""
+"""Random views of a training clip. Most of them imitate what a depth camera's tracker gets wrong."""
 
 import numpy as np
 from pydantic import Field
 
 from signal_sgn.record import Record
-from signal_sgn.skeletons.task import interpolate
+from signal_sgn.skeletons.layouts import Layout
+from signal_sgn.skeletons.task import Task, interpolate
+
+_LIMB_JOINTS = 3
 
 
 class Augmentation(Record):
@@ -12,14 +15,29 @@ class Augmentation(Record):
     yaw_degrees: float = Field(default=60, ge=0, le=180)  # about y, which is up
     crop: float = Field(default=0.1, ge=0, lt=0.5)  # the most that is cut from each end, as a share
     jitter: float = Field(default=0.25, ge=0, le=0.5)  # how far a frame may move, in frame intervals
+    lost_frames: float = Field(
+        default=0, ge=0, lt=1
+    )  # the greatest share that is dropped, in half of the clips
+    joint_noise: float = Field(default=0, ge=0, le=1)  # a share of the body's size, as is limb_noise
+    limb_noise: float = Field(default=0, ge=0, le=1)  # misplaces the end of one limb, in half of the clips
 
-    def draw(self, xyz: np.ndarray, frames: int, rng: np.random.Generator) -> np.ndarray:
+    def draw(self, xyz: np.ndarray, task: Task, rng: np.random.Generator) -> np.ndarray:
         """[any, persons, joints, 3] -> float32 [frames, persons, joints, 3]"""
+        if self.lost_frames and rng.random() < 0.5:
+            kept = max(min(len(xyz), 4), int(len(xyz) * (1 - rng.uniform(0, self.lost_frames))))
+            xyz = xyz[np.sort(rng.choice(len(xyz), kept, replace=False))]
         start, stop = rng.uniform(0, self.crop), 1 - rng.uniform(0, self.crop)
-        spacing = (np.arange(frames) + rng.uniform(-self.jitter, self.jitter, frames)) / (frames - 1)
-        poses = interpolate(xyz, start + (stop - start) * spacing.clip(0, 1))
+        spacing = np.arange(task.frames) + rng.uniform(-self.jitter, self.jitter, task.frames)
+        poses = interpolate(xyz, start + (stop - start) * (spacing / (task.frames - 1)).clip(0, 1))
+        # An absent person has no size, and so stays absent.
+        size = np.ptp(poses, axis=2).max(axis=-1).mean(axis=0)[:, None, None]
+        if self.joint_noise:
+            poses += size * self.joint_noise * _wobble(poses.shape, poses.shape[1:], rng)
+        if self.limb_noise and rng.random() < 0.5:
+            limb = _limb(task.layout, rng)
+            poses[:, :, limb] += size * self.limb_noise * _wobble(poses[:, :, limb].shape, (3,), rng)
         pitch, yaw = np.radians(rng.uniform(-1, 1, 2) * (self.pitch_degrees, self.yaw_degrees))
-        # No centring is needed: min-max normalisation removes any translation.
+        # No centring is needed: the model's scaling removes any translation.
         return (poses @ rotation(pitch, yaw).T).astype(np.float32)
 
 
@@ -28,3 +46,18 @@ def rotation(pitch: float, yaw: float) -> np.ndarray:
     about_x = [[1, 0, 0], [0, np.cos(pitch), -np.sin(pitch)], [0, np.sin(pitch), np.cos(pitch)]]
     about_y = [[np.cos(yaw), 0, np.sin(yaw)], [0, 1, 0], [-np.sin(yaw), 0, np.cos(yaw)]]
     return np.array(about_x) @ np.array(about_y)
+
+
+def _wobble(shape: tuple[int, ...], steady: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
+    """An error that lasts the whole clip, plus half as much in each frame."""
+    return rng.normal(size=steady) + rng.normal(scale=0.5, size=shape)
+
+
+def _limb(layout: Layout, rng: np.random.Generator) -> list[int]:
+    """A tip of the skeleton and the joints above it, up to a fork."""
+    limb = [rng.choice([joint for joint in range(layout.joints) if joint not in layout.parents])]
+    while (
+        len(limb) < _LIMB_JOINTS and (up := layout.parents[limb[-1]]) >= 0 and layout.parents.count(up) == 1
+    ):
+        limb.append(up)
+    return limb

@@ -1,5 +1,6 @@
 """One recording of a skeleton, and the reading of one from a file's bytes."""
 
+import hashlib
 import json
 from dataclasses import dataclass
 
@@ -18,6 +19,14 @@ class Clip:
     name: str
     xyz: np.ndarray  # float64 [frames, persons, joints, 3]
     label: int | None  # from 0
+
+    @property
+    def digest(self) -> int:
+        """64 bits that are equal for clips whose coordinates are, whatever their names or file formats."""
+        present = self.xyz[:, self.xyz.any(axis=(0, 2, 3))].astype("<f4") + np.float32(0)  # -0 becomes 0
+        return int.from_bytes(
+            hashlib.blake2b(present.tobytes(), digest_size=8).digest(), "little", signed=True
+        )
 
 
 def parse_clip(name: str, content: bytes) -> Clip:

@@ -7,8 +7,8 @@ import numpy as np
 
 from signal_sgn.skeletons.augment import rotation
 from signal_sgn.skeletons.clips import Clip
-from signal_sgn.skeletons.datasets import ClipSource, Dataset
 from signal_sgn.skeletons.layouts import Layout
+from signal_sgn.skeletons.sources import ClipSource, Dataset
 
 _FRAMES = 40
 # Where a joint stands relative to its parent, in metres, for a person who faces the camera at -z.

@@ -8,15 +8,10 @@ from pydantic import Field
 from signal_sgn.errors import InputError, blaming
 from signal_sgn.record import Record
 from signal_sgn.skeletons.clips import MAX_CLASSES, MAX_PERSONS, Clip
-from signal_sgn.skeletons.datasets import ClipSource
 from signal_sgn.skeletons.layouts import Layout
+from signal_sgn.skeletons.sources import ClipSource, Protocol
 
 MAX_FRAMES = 1024
-
-Stream = Literal["joint", "bone", "motion"]
-
-# An axis that spans less than this is constant, and is normalised to zero.
-MIN_SPAN = 1e-6
 
 
 class Task(Record):
@@ -25,6 +20,7 @@ class Task(Record):
     persons: int = Field(default=1, ge=1, le=MAX_PERSONS)
     frames: int = Field(default=16, ge=2, le=MAX_FRAMES)
     resampling: Literal["linear"] = "linear"
+    protocol: Protocol | None = None  # the split of NTU RGB+D that it was trained on
 
     def load(self, source: ClipSource) -> Clip:
         """Read a clip, check that it suits this task, and give an absent person zeros."""
@@ -41,6 +37,8 @@ class Task(Record):
                 raise InputError(
                     f"has label {clip.label + 1}, but the model knows {len(self.class_names)} classes"
                 )
+        if persons == self.persons:
+            return clip
         absent = ((0, 0), (0, self.persons - persons), (0, 0), (0, 0))
         return Clip(clip.name, np.pad(clip.xyz, absent), clip.label)
 

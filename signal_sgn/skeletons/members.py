@@ -1,0 +1,88 @@
+"""The files of a data set, whether it is a folder, a zip archive or one file."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path, PurePath, PurePosixPath
+
+from signal_sgn.errors import InputError
+from signal_sgn.skeletons.clips import MAX_CLIP_BYTES
+
+MAX_FILES = 1_000_000
+MAX_DATA_BYTES = 256 * 2**30
+
+UNZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    location: PurePath  # inside an archive, as if that were a folder
+    size: int
+    stamp: int  # changes when its content does
+    archive: zipfile.ZipFile | None = None
+    entry: zipfile.ZipInfo | None = None
+
+    @property
+    def suffix(self) -> str:
+        return self.location.suffix.lower()
+
+    def read_bytes(self) -> bytes:
+        if self.size > MAX_CLIP_BYTES:
+            raise InputError(f"{self.size:,} bytes is past the limit of {MAX_CLIP_BYTES:,} for a clip")
+        if self.archive is None or self.entry is None:
+            return Path(self.location).read_bytes()
+        try:
+            with self.archive.open(self.entry) as file:
+                return file.read(self.size + 1)
+        except UNZIP_ERRORS as error:
+            raise InputError(f"cannot be unpacked ({error})") from error
+
+
+def list_members(path: Path, file_suffixes: tuple[str, ...]) -> list[Member]:
+    """In order of name, without hidden files. A file with none of `file_suffixes` is taken for an archive."""
+    if not path.exists():
+        raise InputError(f"{path}: no such file or folder")
+    members, total_bytes = [], 0
+    for member in _walk(path, file_suffixes):
+        members.append(member)
+        total_bytes += member.size
+        if len(members) > MAX_FILES or total_bytes > MAX_DATA_BYTES:
+            raise InputError(f"{path}: past the limit of {MAX_FILES:,} files or {MAX_DATA_BYTES:,} bytes")
+    return sorted(members, key=lambda member: (member.location.stem.lower(), str(member.location)))
+
+
+def _walk(path: Path, file_suffixes: tuple[str, ...]) -> Iterator[Member]:
+    if path.is_dir():
+        for file in path.rglob("*"):
+            if _is_visible(file.relative_to(path)) and not file.is_dir():
+                yield _on_disk(file)
+    elif path.suffix.lower() in file_suffixes:
+        yield _on_disk(path)
+    else:
+        try:
+            archive = zipfile.ZipFile(path)
+        except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+            raise InputError(
+                f"{path}: cut off, or not a zip archive, a folder or a file ending in {', '.join(file_suffixes)}"
+            ) from error
+        for entry in archive.infolist():
+            name = PurePosixPath(entry.filename.replace("\\", "/").lstrip("/"))
+            if _is_visible(name) and not entry.is_dir():
+                yield Member(path / name, entry.file_size, entry.CRC, archive, entry)
+
+
+def _on_disk(file: Path) -> Member:
+    status = file.stat()
+    return Member(file, status.st_size, status.st_mtime_ns)
+
+
+def _is_visible(name: PurePath) -> bool:
+    return not any(part.startswith(".") or part == "__MACOSX" for part in name.parts)
+
+
+def check_unique_names(members: list[Member]) -> None:
+    seen: dict[str, Member] = {}
+    for member in members:
+        if (first := seen.setdefault(member.location.stem.lower(), member)) is not member:
+            raise InputError(f"{member.location}: the same clip name as {first.location}")

@@ -1,0 +1,40 @@
+"""What a clip's name says, and which side of each protocol that puts it on."""
+
+import re
+from typing import NamedTuple
+
+from signal_sgn.skeletons.sources import Protocol
+
+_NAME = re.compile(r"S(\d{3})C(\d{3})P(\d{3})R(\d{3})A(\d{3})", re.IGNORECASE)
+_TRAINING_PERFORMERS = frozenset(
+    (
+        *(1, 2, 4, 5, 8, 9, 13, 14, 15, 16, 17, 18, 19, 25, 27, 28, 31, 34, 35, 38),
+        *(45, 46, 47, 49, 50, 52, 53, 54, 55, 56, 57, 58, 59, 70, 74, 78, 80, 81, 82, 83, 84, 85, 86),
+        *(89, 91, 92, 93, 94, 95, 97, 98, 100, 103),
+    )
+)
+
+
+class Identity(NamedTuple):
+    setup: int
+    camera: int
+    performer: int
+    repetition: int
+    action: int  # from 1
+
+
+def identify(name: str) -> Identity | None:
+    match = _NAME.fullmatch(name)
+    return Identity(*map(int, match.groups())) if match else None
+
+
+def class_count(protocol: Protocol) -> int:
+    return 60 if protocol.startswith("ntu60") else 120
+
+
+def is_for_training(clip: Identity, protocol: Protocol) -> bool:
+    if protocol == "ntu60-xview":
+        return clip.camera in (2, 3)
+    if protocol == "ntu120-xset":
+        return clip.setup % 2 == 0
+    return clip.performer in _TRAINING_PERFORMERS

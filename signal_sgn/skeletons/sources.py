@@ -1,0 +1,53 @@
+"""Collections of clips. A clip is read only when it is asked for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from signal_sgn.skeletons.clips import Clip
+from signal_sgn.skeletons.layouts import Layout
+
+Protocol = Literal["ntu60-xsub", "ntu60-xview", "ntu120-xsub", "ntu120-xset"]
+
+
+@dataclass(frozen=True, slots=True)
+class ClipSource:
+    name: str
+    location: str  # where a user would look for it
+    read: Callable[[], Clip]
+    subject: int | None = None
+    view: int | None = None
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`train` and `test` are the published split. Without one, `test` is empty."""
+
+    description: str
+    train: tuple[ClipSource, ...]
+    test: tuple[ClipSource, ...] = ()
+    class_names: tuple[str, ...] | None = None
+    layout: Layout | None = None
+    protocol: Protocol | None = None
+    notes: tuple[str, ...] = ()  # what its reader changed or left out
+    is_cached: bool = False  # whether reading a clip again is cheap
+
+    def for_evaluation(self, limit: int | None = None) -> tuple[ClipSource, ...]:
+        """The test split, or else every clip; with a limit, that many spread evenly."""
+        clips = self.test or self.train
+        if limit is None or limit >= len(clips):
+            return clips
+        return tuple(clips[(2 * index + 1) * len(clips) // (2 * limit)] for index in range(limit))
+
+    def for_training(self) -> "Dataset":
+        """With every clip cheap to read again."""
+
+        def kept(source: ClipSource) -> ClipSource:
+            clip = source.read()
+            return replace(source, read=lambda: clip)
+
+        if self.is_cached:
+            return self
+        return replace(
+            self, train=tuple(map(kept, self.train)), test=tuple(map(kept, self.test)), is_cached=True
+        )
