@@ -34,9 +34,10 @@ class Bounds:
 
 
 def of_normalise(op: ops.Normalise) -> Bounds:
-    """Joints lie in [0, 1] after min-max, so their differences lie in [-1, 1]."""
-    least = np.repeat([0.0 if stream == "joint" else -1.0 for stream in op.streams], 3)
-    return Bounds.around(np.stack([least * op.gain, op.gain]) + op.offset)
+    """After min-max, joints lie in [0, 1], and each difference doubles the range. By body, all is in [-1, 1]."""
+    after_min_max = {"joint": (0, 1), "bone-motion": (-2, 2)} if op.scaling == "min-max" else {}
+    extremes = np.repeat([after_min_max.get(stream, (-1, 1)) for stream in op.streams], 3, axis=0)
+    return Bounds.around(extremes.T[:, None] * op.gain + op.offset)
 
 
 def of_synapses(op: ops.Synapses, x: Bounds) -> Bounds:

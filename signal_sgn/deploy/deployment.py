@@ -22,6 +22,10 @@ class Deployment:
         """The graph as it runs."""
         return self.mapping.netlist.graph
 
+    @property
+    def persons(self) -> int:
+        return self.model.task.persons
+
 
 def runnable(graph: Graph, arithmetic: Arithmetic, order: Order = "spikes-first") -> Graph:
     graph = reorder(graph, order)

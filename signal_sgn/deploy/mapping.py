@@ -3,7 +3,7 @@
 A core holds part of one group only. Synapses are stored one by one, as the Lava export builds them.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -77,17 +77,22 @@ def map_to_cores(netlist: Netlist, limits: Limits) -> Mapping:
     return Mapping(netlist, limits, tuple(cores))
 
 
-def check_budget(mapping: Mapping, max_cores: int | None = None, max_chips: int | None = None) -> None:
-    per_chip = mapping.limits.cores_per_chip
-    for budget, unit, cores_each in ((max_cores, "core", 1), (max_chips, "chip", per_chip)):
-        if budget is not None and len(mapping.cores) > budget * cores_each:
-            group = mapping.cores[budget * cores_each].group
-            numbers = [number for number, _ in mapping.cores_of(group)]
-            allowed = f"{budget * cores_each}" + (f" on {budget} {unit}(s)" if cores_each > 1 else "")
-            raise CheckFailed(
-                f"does not fit: layer {group} takes {len(numbers)} core(s), which makes {numbers[-1] + 1} "
-                f"against the limit of {allowed}; the whole network needs {len(mapping.cores)}"
-            )
+def check_budget(
+    mappings: Sequence[Mapping], max_cores: int | None = None, max_chips: int | None = None
+) -> None:
+    """The members of an ensemble add up, each on chips of its own."""
+    for budget, unit in ((max_cores, "core"), (max_chips, "chip")):
+        used, size = 0, mappings[0].limits.cores_per_chip if unit == "chip" else 1
+        needed = sum(-(-len(mapping.cores) // size) for mapping in mappings)
+        for mapping in mappings if budget is not None else ():
+            room = ((budget or 0) - used) * size
+            if len(mapping.cores) > room:
+                group = mapping.cores[room].group
+                raise CheckFailed(
+                    f"does not fit: layer {group} takes {len(mapping.cores_of(group))} core(s) and passes the "
+                    f"limit of {budget} {unit}(s); in all, {needed} {unit}s are needed"
+                )
+            used += -(-len(mapping.cores) // size)
 
 
 class Reach:

@@ -3,12 +3,17 @@
 import copy
 
 import numpy as np
+from torch import Tensor
 
+from signal_sgn.errors import InputError
 from signal_sgn.export.builder import Builder, array, folded, norm_terms
 from signal_sgn.export.wavelet import add_wavelet_branch
 from signal_sgn.graph import ops
 from signal_sgn.graph.graph import Graph, Model
+from signal_sgn.model.attention import TopologyShiftAttention
 from signal_sgn.model.checkpoint import Checkpoint
+from signal_sgn.model.classifier import Classifier
+from signal_sgn.model.config import ModelConfig
 from signal_sgn.model.encoder import Encoder
 from signal_sgn.model.frequency import FrequencyConv
 from signal_sgn.model.graph_conv import GraphConv
@@ -17,34 +22,66 @@ from signal_sgn.model.network import Block, Network
 
 def to_model(checkpoint: Checkpoint) -> Model:
     network = checkpoint.network
-    return Model(to_graph(network), network.task, network.parameter_count(), checkpoint.trained_in)
+    return Model(
+        to_graph(network),
+        network.task,
+        network.parameter_count(),
+        checkpoint.trained_in,
+        checkpoint.trained_on,
+    )
 
 
-def to_graph(network: Network) -> Graph:
+def export_obstacle(config: ModelConfig) -> str | None:
+    """The part of a variant that has no operation in the graph, if there is one."""
+    if config.backbone == "dense":
+        return "the dense baseline has no spikes; sgn-eval prices it"
+    if config.backbone == "spikformer":
+        return "the spikformer backbone multiplies signals, which NIR has no node for"
+    if config.attention not in ("tssa", "none"):
+        return f"{config.attention} attention has no operation on the chip or the host"
+    if config.wavelet and config.fusion == "sca":
+        return "sca fusion multiplies signals, which NIR has no node for"
+    return (
+        "with scaling none the input has no range to give its integers" if config.scaling == "none" else None
+    )
+
+
+def to_graph(network: Classifier) -> Graph:
+    if obstacle := export_obstacle(network.config):
+        raise InputError(f"this variant cannot be exported: {obstacle}")
+    assert isinstance(network, Network)
     network = copy.deepcopy(network).cpu().double().requires_grad_(False)
     task, build = network.task, Builder()
     x = _encoder(build, network.encoder, build.host("input", ops.Input(task.frames, task.layout.joints, 3)))
     for number, block in enumerate(network.blocks, start=1):
+        assert isinstance(block, Block)
         x = _block(build, f"block{number}", block, x)
     backbone = build.neurons(
         "backbone", network.backbone_lif, 0.0, build.chip("backbone_in", build.scale(1, x), x)
     )
-    wavelet = add_wavelet_branch(build, network.wavelet, network.blocks[-1].graph.topology_score(), backbone)
+    features = [("backbone", backbone, 1.0)]
+    if network.wavelet:
+        wavelet = add_wavelet_branch(build, network.wavelet, network.wavelet_topology(), backbone)
+        features.append(("wavelet", wavelet, float(network.beta)))
     means = []
-    for name, spikes, weight in (("backbone", backbone, 1.0), ("wavelet", wavelet, float(network.beta))):
+    for name, spikes, weight in features:
         pooled = build.host(f"{name}_pool", ops.Pool(), spikes)
         mean = build.scale(weight / (task.frames * task.layout.joints), pooled)
         means.append(build.host(f"{name}_mean", mean, pooled))
-    features = build.host("features", ops.Sum(), *means)
+    total = build.host("features", ops.Sum(), *means)
     weight, bias = array(network.classifier.weight.T), array(network.classifier.bias)
-    logits = build.host("classifier", ops.Conv(weight[None, None], bias=bias), features)
+    logits = build.host("classifier", ops.Conv(weight[None, None], bias=bias), total)
     build.host("output", ops.Output(), logits)
     return build.graph()
 
 
 def _encoder(build: Builder, encoder: Encoder, clip: str) -> str:
     gain, offset = (terms.reshape(len(encoder.origins), -1) for terms in norm_terms(encoder.norm))
-    x = build.host("normalise", ops.Normalise(encoder.streams, np.array(encoder.origins), gain, offset), clip)
+    x = build.host(
+        "normalise",
+        ops.Normalise(encoder.streams, np.array(encoder.origins), gain, offset, encoder.scaling),
+        clip,
+    )
     weight, bias = folded(encoder.conv)
     if encoder.joint_bias is not None:
         bias = bias + array(encoder.joint_bias)
@@ -52,23 +89,26 @@ def _encoder(build: Builder, encoder: Encoder, clip: str) -> str:
 
 
 def _block(build: Builder, name: str, block: Block, x: str) -> str:
-    attention = block.attention
-    convolved = _graph_conv(build, f"{name}_graph", block.graph, x)
-    projections = [
-        build.layer(f"{name}_attention_{role}", getattr(attention, role), convolved)
-        for role in ("query", "key", "value")
-    ]
-    prior, gain = attention.score_terms(block.graph.topology_score())
-    route = ops.Route(array(prior), float(gain), attention.heads, min(attention.neighbours, len(prior)))
-    routed = build.host(f"{name}_attention_route", route, *projections)
-    projected = build.layer(f"{name}_attention_out", attention.out, routed)
-    attended = build.chip(f"{name}_attention_sum", ops.Sum(), convolved, projected)
-    frequency = _frequency(build, f"{name}_frequency", block.frequency, attended)
+    attended = _graph_conv(build, f"{name}_graph", block.graph, x)
+    if isinstance(block.attention, TopologyShiftAttention):
+        attended = _attention(build, f"{name}_attention", block.attention, block.attention_prior(), attended)
+    frequency = _frequency(build, f"{name}_frequency", block.frequency, attended) if block.frequency else []
     if isinstance(block.residual, FrequencyConv):
         residual = _frequency(build, f"{name}_residual", block.residual, x)
     else:
         residual = [build.layer(f"{name}_residual", block.residual, x) if block.residual else x]
     return build.chip(f"{name}_sum", ops.Sum(), *frequency, attended, *residual)
+
+
+def _attention(build: Builder, name: str, module: TopologyShiftAttention, topology: Tensor, x: str) -> str:
+    layers = {"query": module.query, "key": module.key, "value": module.value}
+    projections = [build.layer(f"{name}_{role}", layer, x) for role, layer in layers.items() if layer]
+    prior, gain = module.score_terms(topology)
+    route = ops.Route(
+        array(prior), float(gain), module.heads, min(module.neighbours, len(prior)), module.rolls
+    )
+    projected = build.layer(f"{name}_out", module.out, build.host(f"{name}_route", route, *projections))
+    return build.chip(f"{name}_sum", ops.Sum(), x, projected)
 
 
 def _graph_conv(build: Builder, name: str, module: GraphConv, x: str) -> str:

@@ -19,16 +19,27 @@ def add_wavelet_branch(build: Builder, branch: WaveletBranch, topology: Tensor, 
     x = build.host("wavelet_narrow", ops.Conv(_kernel(branch.narrow) * gain, bias=offset), x)
     if (padded := branch.padded_steps(steps)) != steps:
         x = build.host("wavelet_pad", ops.TimeMix(np.eye(steps)[:, np.arange(padded) % steps]), x)
-    mean = ops.JointMix(array(branch.strength * branch.neighbourhood(topology)).T[..., None].copy())
     levels = []
     for level in range(1, branch.levels + 1):
-        name, finer = f"wavelet_level{level}", x
-        band = x = build.host(f"{name}_scaling", _analysis(branch.low), finer)
-        if level < branch.levels:
-            detail = build.host(f"{name}_detail", _analysis(branch.high), finer)
-            band = build.host(f"{name}_sum", ops.Sum(), detail, build.host(f"{name}_mean", mean, x))
-        upsample = ops.TimeMix(upsampling_matrix(padded >> level, steps))
-        levels.append(build.host(f"{name}_upsample", upsample, band))
+        name, is_last = f"wavelet_level{level}", level == branch.levels
+        last_band = "detail" if branch.fusion == "detail-only" else "scaling"
+        mixes = {last_band: None} if is_last else branch.band_mixes(topology)
+        bands = {
+            band: build.host(f"{name}_{band}", _analysis(filters), x)
+            for band, filters in (("scaling", branch.low), ("detail", branch.high))
+            if band in mixes or (band == "scaling" and not is_last)
+        }
+        x = bands.get("scaling", x)
+        parts = [
+            bands[band] if mix is None else _mixed(build, bands[band], mix) for band, mix in mixes.items()
+        ]
+        if branch.fusion == "both-bands" and not is_last:
+            # The next level reads this band too, and a sum needs addends of its own to scale.
+            parts[0] = build.host(f"{name}_copy", build.scale(1, x), x)
+        total = build.host(f"{name}_sum", ops.Sum(), *parts) if len(parts) > 1 else parts[0]
+        levels.append(
+            build.host(f"{name}_upsample", ops.TimeMix(upsampling_matrix(padded >> level, steps)), total)
+        )
     fused = build.host("wavelet_fused", ops.Sum(peak=_PEAK_HEADROOM * float(branch.peak)), *levels)
     return build.layer("wavelet_out", branch.out, fused)
 
@@ -42,3 +53,7 @@ def _kernel(conv: nn.Conv2d) -> np.ndarray:
 def _analysis(filters: Tensor) -> ops.Conv:
     """A filter bank over even and odd frames is a convolution of two taps with stride two."""
     return ops.Conv(array(filters.T).reshape(2, 1, len(filters), len(filters)), stride=2)
+
+
+def _mixed(build: Builder, band: str, matrix: Tensor) -> str:
+    return build.host(f"{band}_mix", ops.JointMix(array(matrix).T[..., None].copy()), band)

@@ -11,6 +11,7 @@ import numpy as np
 from signal_sgn.errors import InputError, blaming
 from signal_sgn.graph import ops
 from signal_sgn.graph.signal import Signal
+from signal_sgn.skeletons.streams import Stream
 from signal_sgn.skeletons.task import Task
 
 MAX_TRAINS = 255  # spike counts are stored in a byte
@@ -108,7 +109,7 @@ def _chip_can_run(op: ops.Op, signal: Signal) -> bool:
     return isinstance(op, ops.JointMix | ops.Scale | ops.Population) and not isinstance(op, ops.Dft)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Model:
     """A float graph, and all else that is needed to run it on clips."""
 
@@ -116,6 +117,13 @@ class Model:
     task: Task
     parameters: int
     trained_in: Arithmetic
+    trained_on: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))  # digests of clips
+
+    @property
+    def streams(self) -> tuple[Stream, ...]:
+        return next(
+            (node.op.streams for node in self.graph if isinstance(node.op, ops.Normalise)), ("joint",)
+        )
 
     def __post_init__(self) -> None:
         first, *_, last = self.graph.signals.values()

@@ -36,7 +36,7 @@ _HOST_OPS: dict[str, type] = {
 class _HostNode(Record):
     op: str
     inputs: tuple[str, ...]
-    settings: dict[str, int | float | tuple[str, ...] | None]
+    settings: dict[str, int | float | str | tuple[str | int, ...] | None]
 
 
 class _Manifest(Record):
@@ -80,7 +80,12 @@ def write_model(model: Model, path: Path) -> None:
         order=tuple(graph.index),
         host=host,
     )
-    metadata = {"format_version": FORMAT_VERSION, "manifest": manifest.model_dump_json(), "arrays": arrays}
+    metadata = {
+        "format_version": FORMAT_VERSION,
+        "manifest": manifest.model_dump_json(),
+        "arrays": arrays,
+        "trained_on": model.trained_on,
+    }
     with replacing(path) as scratch:
         nir.write(scratch, nir.NIRGraph(nodes, edges, metadata={_KEY: metadata}))
 
@@ -99,9 +104,10 @@ def read_model(path: Path) -> Model:
         try:
             manifest = _Manifest.model_validate_json(metadata["manifest"])
             graph = Graph(tuple(_nodes(stored, manifest, metadata["arrays"])))
-        except (KeyError, TypeError, AttributeError) as error:
+            trained_on = metadata["trained_on"].astype(np.int64).ravel()
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise InputError(f"its host operations are damaged ({error!r})") from error
-        return Model(graph, manifest.task, manifest.parameters, manifest.trained_in)
+        return Model(graph, manifest.task, manifest.parameters, manifest.trained_in, trained_on)
 
 
 def _read_nir(path: Path) -> nir.NIRGraph:

@@ -11,7 +11,7 @@ import numpy as np
 
 from signal_sgn.errors import InputError
 from signal_sgn.graph.signal import Signal
-from signal_sgn.skeletons.task import MIN_SPAN, Stream
+from signal_sgn.skeletons.streams import MIN_SPAN, Scaling, Stream
 
 
 def _require(condition: object, problem: str) -> None:
@@ -63,18 +63,21 @@ class Output:
 
 @dataclass(frozen=True, eq=False)
 class Normalise:
-    """y = gain * streams(min_max(x)) + offset, rounded to an integer in a lowered graph."""
+    """y = gain * streams(scaling(x)) + offset, rounded to an integer in a lowered graph."""
 
     streams: tuple[Stream, ...]
     origins: np.ndarray  # [joints], where each bone starts
     gain: np.ndarray  # [joints, 3 x streams]
     offset: np.ndarray
+    scaling: Scaling = "min-max"
     min_span: float = MIN_SPAN
 
     def output(self, *inputs: Signal) -> Signal:
         x = _only(inputs)
         _require(x.channels == 3 and set(self.streams) <= set(get_args(Stream)), "has an unknown stream")
+        _require(self.scaling != "none", "has no scaling, and so no range")
         _fits(self.origins, x.joints)
+        _require((self.origins == np.arange(x.joints)).any(), "has no root joint")
         _require(self.origins.dtype.kind == "i" and set(self.origins) <= set(range(x.joints)), "bad bones")
         for array in (self.gain, self.offset):
             _fits(array, x.joints, 3 * len(self.streams))
@@ -186,16 +189,20 @@ class Route:
     """From query, key and value spikes: score[v, u] = prior[v, u] + gain * (query[v] . key[u]).
 
     Joint v adds the values of itself and of its best-scoring others, the lower index first among equals.
-    Those at even ranks are rolled one channel up within each head, and those at odd ranks one down.
+    Within each head they are rolled up by rolls[0] channels at even ranks, and by rolls[1] at odd ones.
+    Given value spikes alone, the score is the prior.
     """
 
     prior: np.ndarray
     gain: float
     heads: int
     neighbours: int
+    rolls: tuple[int, int] = (1, -1)
 
     def output(self, *inputs: Signal) -> Signal:
-        _require([signal.trains for signal in inputs] == [1, 1, 1], "takes query, key and value spikes")
+        _require(
+            [signal.trains for signal in inputs] in ([1], [1, 1, 1]), "takes query, key and value spikes"
+        )
         x = _alike(inputs)
         _fits(self.prior, x.joints, x.joints)
         _require(self.heads >= 1 and x.channels % self.heads == 0, "its heads do not divide its input")

@@ -8,13 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from signal_sgn.errors import InputError, blaming, check_format_version
 from signal_sgn.files import check_readable, replacing
+from signal_sgn.model.classifier import Classifier
 from signal_sgn.model.config import ModelConfig
-from signal_sgn.model.network import Network
+from signal_sgn.model.network import build_network
 from signal_sgn.record import Record
 from signal_sgn.skeletons.task import Task
 
@@ -27,10 +29,12 @@ _SHIPPED = Path(__file__).with_name("checkpoints")
 
 @dataclass(frozen=True)
 class Checkpoint:
-    network: Network
+    network: Classifier
     trained_in: Literal["float", "loihi"] = "float"
     # How it was trained, as JSON values. Nothing here changes a prediction.
     training: dict[str, Any] = field(default_factory=dict)
+    # The digests of its training and validation clips, to tell which test clips it has seen.
+    trained_on: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     # Present only while a run is unfinished.
     optimiser: dict[str, Any] | None = None
 
@@ -65,6 +69,7 @@ def save(checkpoint: Checkpoint, path: Path) -> None:
         "format_version": FORMAT_VERSION,
         **json.loads(header.model_dump_json()),
         "weights": {name: tensor.cpu() for name, tensor in _weights(network).items()},
+        "trained_on": torch.from_numpy(checkpoint.trained_on),
         "optimiser": checkpoint.optimiser,
     }
     with replacing(path) as scratch, scratch.open("wb") as file:
@@ -81,15 +86,20 @@ def load(path: Path) -> Checkpoint:
         header = _Header.model_validate({key: stored[key] for key in _Header.model_fields if key in stored})
         # The settings alone could ask for any amount of memory, so they must match the stored weights first.
         with torch.device("meta"):
-            expected = _weights(Network(header.config, header.task))
+            expected = _weights(build_network(header.config, header.task))
         _check_weights(stored.get("weights"), expected)
         with torch.random.fork_rng(devices=[]):
-            network = Network(header.config, header.task)
+            network = build_network(header.config, header.task)
         network.load_state_dict(network.state_dict() | stored["weights"])
-    return Checkpoint(network.eval(), header.trained_in, header.training, stored.get("optimiser"))
+        digests = stored.get("trained_on")
+        if not isinstance(digests, Tensor) or digests.dtype != torch.int64 or digests.ndim != 1:
+            raise InputError("its list of training clips is damaged")
+    return Checkpoint(
+        network.eval(), header.trained_in, header.training, digests.numpy(), stored.get("optimiser")
+    )
 
 
-def _weights(network: Network) -> dict[str, Tensor]:
+def _weights(network: Classifier) -> dict[str, Tensor]:
     """Without snnTorch's own buffers, which follow from the configuration and may change with its version."""
     return {name: tensor for name, tensor in network.state_dict().items() if ".cell." not in name}
 

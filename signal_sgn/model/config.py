@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from signal_sgn.record import Record
-from signal_sgn.skeletons.task import Stream
+from signal_sgn.skeletons.streams import Scaling, Stream
 
 Width = Annotated[int, Field(ge=1, le=2048)]
 
@@ -13,7 +13,9 @@ Width = Annotated[int, Field(ge=1, le=2048)]
 class ModelConfig(Record):
     """The defaults are the paper's. Stored checkpoints rely on them, so a new field defaults to no change."""
 
-    streams: tuple[Stream, ...] = Field(default=("joint",), min_length=1, max_length=3)
+    streams: tuple[Stream, ...] = Field(default=("joint",), min_length=1, max_length=4)
+    scaling: Scaling = "min-max"
+    backbone: Literal["graph", "spikformer", "dense"] = "graph"
     encoder_width: Width = 64
     widths: tuple[Width, ...] = Field(default=(64, 64, 128, 256), min_length=1, max_length=12)
     joint_bias: bool = False  # a learned bias for each joint and channel of the encoder
@@ -21,10 +23,17 @@ class ModelConfig(Record):
     threshold: float = Field(default=1.0, gt=0)
     surrogate_slope: float = Field(default=4.0, gt=0)
     topologies: int = Field(default=3, ge=1, le=8)
+    attention: Literal["tssa", "none", "ssa", "sda", "stattn", "fatm"] = "tssa"
+    scores: Literal["fused", "similarity", "topology", "static"] = "fused"
+    shift: Literal["alternating", "none", "up", "down"] = "alternating"
     heads: int = Field(default=8, ge=1)
     neighbours: int = Field(default=8, ge=1, le=64)
+    frequency: bool = True
     frequency_lead: bool = True  # the kernel-3 layer in front of the window
     residual: Literal["frequency", "projection"] = "frequency"  # where the width changes
+    wavelet: bool = True
+    fusion: Literal["tatf", "tatf-all-bands", "sca", "both-bands", "scaling-only", "detail-only"] = "tatf"
+    wavelet_topology: Literal["learned", "static", "random"] = "learned"
     wavelet_width: Width = 64
     wavelet_groups: int = Field(default=16, ge=1)
     wavelet_order: int = Field(default=8, ge=1, le=16)  # M
@@ -33,16 +42,19 @@ class ModelConfig(Record):
     dropout: float = Field(default=0.3, ge=0, lt=1)
 
     @model_validator(mode="after")
-    def _divides_evenly(self) -> Self:
+    def _is_consistent(self) -> Self:
         if any(width % self.heads for width in self.widths):
             raise ValueError(f"every width must be a multiple of the {self.heads} heads")
         if self.widths[-1] % self.wavelet_groups or self.wavelet_width % self.wavelet_groups:
             raise ValueError(f"the last width and wavelet_width must be multiples of {self.wavelet_groups}")
+        if self.wavelet and self.backbone != "graph":
+            raise ValueError("the wavelet branch needs the graph backbone's topology")
         return self
 
 
 _EDGE = ModelConfig(
-    streams=("joint", "bone", "motion"),
+    streams=("joint", "bone", "joint-motion"),
+    scaling="body",
     encoder_width=48,
     widths=(48, 96),
     joint_bias=True,
@@ -56,6 +68,7 @@ _EDGE = ModelConfig(
 PRESETS = {
     "paper": ModelConfig(),
     "edge": _EDGE,
+    "baseline": _EDGE.changed(backbone="dense", widths=(96, 96, 96), wavelet=False, dropout=0.2),
     "tiny": _EDGE.changed(
         encoder_width=8, widths=(16,), heads=2, wavelet_width=4, wavelet_groups=2, wavelet_order=4
     ),

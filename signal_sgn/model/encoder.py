@@ -7,14 +7,14 @@ from signal_sgn.model.config import ModelConfig
 from signal_sgn.model.layers import Projection
 from signal_sgn.model.neuron import Population
 from signal_sgn.skeletons.layouts import Layout
-from signal_sgn.skeletons.task import MIN_SPAN, Stream
+from signal_sgn.skeletons.streams import MIN_SPAN, Scaling, Stream
 
 
 class Encoder(nn.Module):
     def __init__(self, layout: Layout, config: ModelConfig) -> None:
         super().__init__()
         channels = 3 * len(config.streams)
-        self.streams = config.streams
+        self.scaling, self.streams = config.scaling, config.streams
         self.origins = layout.bone_origins().tolist()
         self.norm = nn.BatchNorm1d(layout.joints * channels)
         self.conv = Projection(channels, config.encoder_width)
@@ -26,18 +26,30 @@ class Encoder(nn.Module):
         self.lif = Population(config)
 
     def forward(self, xyz: Tensor) -> Tensor:
-        features = streams_of(xyz, self.streams, self.origins)
+        features = streams_of(xyz, self.scaling, self.streams, self.origins)
         current = self.conv(self.norm(features.flatten(0, 1).flatten(1)).view_as(features))
         return self.lif(current if self.joint_bias is None else current + self.joint_bias)
 
 
-def streams_of(xyz: Tensor, streams: tuple[Stream, ...], origins: list[int]) -> Tensor:
-    """Min-max each axis of [steps, batch, joints, 3] over the clip, then put the streams side by side."""
-    low, high = xyz.amin(dim=(0, 2), keepdim=True), xyz.amax(dim=(0, 2), keepdim=True)
-    joint = (xyz - low) / torch.where(high - low < MIN_SPAN, torch.inf, high - low)
-    features = {
-        "joint": joint,
-        "bone": joint - joint[:, :, origins],
-        "motion": torch.diff(joint, dim=0, append=joint[-1:]),
-    }
+def streams_of(xyz: Tensor, scaling: Scaling, streams: tuple[Stream, ...], origins: list[int]) -> Tensor:
+    """Scale [steps, batch, joints, 3] clip by clip, then put its streams side by side."""
+
+    def over(values: Tensor, span: Tensor) -> Tensor:
+        return values / torch.where(span < MIN_SPAN, torch.inf, span)
+
+    def motion(values: Tensor) -> Tensor:
+        change = torch.diff(values, dim=0, append=values[-1:])
+        return change.clamp(-1, 1) if scaling == "body" else change
+
+    position = joint = xyz
+    if scaling == "min-max":
+        low = xyz.amin(dim=(0, 2), keepdim=True)
+        position = joint = over(xyz - low, xyz.amax(dim=(0, 2), keepdim=True) - low)
+    elif scaling == "body":
+        size = (xyz.amax(dim=2, keepdim=True) - xyz.amin(dim=2, keepdim=True)).amax(dim=(0, 3), keepdim=True)
+        root = next(index for index, origin in enumerate(origins) if index == origin)
+        position = over(xyz, size)
+        joint = position - position[:, :, root, None]
+    bone = position - position[:, :, origins]
+    features = {"joint": joint, "bone": bone, "joint-motion": motion(position), "bone-motion": motion(bone)}
     return torch.cat([features[name] for name in streams], dim=-1)

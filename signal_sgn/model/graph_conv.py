@@ -15,15 +15,25 @@ class GraphConv(nn.Module):
         super().__init__()
         adjacency = layout.normalised_adjacency()
         powers = np.stack([np.linalg.matrix_power(adjacency, n) for n in range(config.topologies)])
+        self.skeleton_score = np.abs(powers).sum(axis=0).astype(np.float32)
         self.topologies = nn.Parameter(torch.tensor(powers, dtype=torch.float32))  # PA[n, source, target]
         # A sum of convolutions is one convolution of their inputs side by side.
         self.conv = Projection(config.topologies * in_channels, out_channels)
         self.lif = Population(config)
         self.skip = SpikingLayer(in_channels, out_channels, config)
 
-    def topology_score(self) -> Tensor:
-        """Eq. 4, as [target, source]."""
+    def topology_score(self, learned: bool = True) -> Tensor:
+        """Eq. 4, as [target, source], from the matrices as they are or as they began."""
+        if not learned:
+            return self.topologies.new_tensor(self.skeleton_score)
         return self.topologies.abs().sum(dim=0).T
+
+    @torch.no_grad()
+    def prune(self, share: float) -> None:
+        """Zero that share of the entries, the smallest. Each one saves a MAC for every step and channel."""
+        if count := int(share * self.topologies.numel()):
+            entries = self.topologies.view(-1)
+            entries[entries.abs().argsort(stable=True)[:count]] = 0
 
     def forward(self, x: Tensor) -> Tensor:
         rows = self.topologies.permute(2, 0, 1).flatten(0, 1)  # [target x n, source]

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from signal_sgn.model.attention import rank_neighbours
 from signal_sgn.model.config import ModelConfig
 from signal_sgn.model.layers import SpikingLayer
+from signal_sgn.model.other_attention import SpikingCrossAttention
 from signal_sgn.model.wavelet_filters import legendre_filters, upsampling_matrix
 
 _PEAK_MEMORY = 0.99
@@ -15,8 +16,9 @@ class WaveletBranch(nn.Module):
     low: Tensor
     high: Tensor
     peak: Tensor
+    random_topology: Tensor | None
 
-    def __init__(self, channels: int, config: ModelConfig) -> None:
+    def __init__(self, channels: int, joints: int, config: ModelConfig) -> None:
         super().__init__()
         width, order = config.wavelet_width, config.wavelet_order
         self.levels, self.neighbours = config.wavelet_levels, config.wavelet_neighbours
@@ -26,7 +28,11 @@ class WaveletBranch(nn.Module):
         # Stored with the weights, so that a checkpoint does not depend on a machine's QR routine.
         for name, matrix in zip(("low", "high"), legendre_filters(order), strict=True):
             self.register_buffer(name, torch.tensor(matrix, dtype=torch.float32))
-        self.strength = nn.Parameter(torch.tensor(0.1))  # lambda
+        self.fusion = config.fusion
+        self.strength = nn.Parameter(torch.tensor(0.1)) if self.fusion.startswith("tatf") else 0.0  # lambda
+        self.cross = SpikingCrossAttention(order, config) if self.fusion == "sca" else None
+        is_random = config.wavelet_topology == "random"
+        self.register_buffer("random_topology", torch.rand(joints, joints) if is_random else None)
         # The largest fused value of recent batches. It sets the range of the integer messages to the chip.
         self.register_buffer("peak", torch.tensor(8.0))
         self.out = SpikingLayer(order, channels, config)
@@ -36,7 +42,8 @@ class WaveletBranch(nn.Module):
 
     def neighbourhood(self, topology: Tensor) -> Tensor:
         """The mean of Eqs. 15 and 16, as [target, source]."""
-        chosen = rank_neighbours(topology.detach(), self.neighbours)
+        scores = topology.detach() if self.random_topology is None else self.random_topology
+        chosen = rank_neighbours(scores, self.neighbours)
         return torch.zeros_like(topology).scatter_(-1, chosen, 1 / chosen.shape[-1])
 
     def decompose(self, x: Tensor) -> list[tuple[Tensor, Tensor]]:
@@ -51,13 +58,29 @@ class WaveletBranch(nn.Module):
 
     def fuse(self, x: Tensor, topology: Tensor) -> Tensor:
         """Eq. 17 summed over all levels but the last, which adds only its scaling coefficients."""
-        *finer, (coarsest, _) = self.decompose(x)
-        mean = self.strength * self.neighbourhood(topology)
-        fused = _upsample(coarsest, len(x))
+        *finer, (coarsest, last_detail) = self.decompose(x)
+        fused = _upsample(last_detail if self.fusion == "detail-only" else coarsest, len(x))
         for scaling, detail in finer:
+            if self.cross:
+                fused = fused + self.cross(_upsample(detail, len(x)), _upsample(scaling, len(x)))
+                continue
             # Time and joints are separate axes, so fusing before upsampling gives the same for less.
-            fused = fused + _upsample(detail + mean @ scaling, len(x))
+            bands = {"scaling": scaling, "detail": detail}
+            for name, mix in self.band_mixes(topology).items():
+                fused = fused + _upsample(bands[name] if mix is None else mix @ bands[name], len(x))
         return fused
+
+    def band_mixes(self, topology: Tensor) -> dict[str, Tensor | None]:
+        """The bands that a level adds, each with its matrix over joints if it has one (Table IV)."""
+        mean = self.strength * self.neighbourhood(topology)
+        mixes: dict[str, dict[str, Tensor | None]] = {
+            "tatf": {"scaling": mean, "detail": None},
+            "tatf-all-bands": {"scaling": mean, "detail": mean + torch.eye(len(mean)).to(mean)},
+            "both-bands": {"scaling": None, "detail": None},
+            "scaling-only": {"scaling": None},
+            "detail-only": {"detail": None},
+        }
+        return mixes[self.fusion]
 
     def forward(self, spikes: Tensor, topology: Tensor) -> Tensor:
         image = spikes.transpose(0, 1).contiguous().permute(0, 3, 1, 2)  # [batch, channels, steps, joints]

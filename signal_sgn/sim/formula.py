@@ -43,9 +43,11 @@ class FormulaLayer:
 def formula_layer(graph: Graph, node: Node) -> FormulaLayer:
     op, signal = node.op, graph.signals[node.name]
     if isinstance(op, ops.Route):
-        query, _, value = node.inputs
-        terms = (signal.cells * signal.joints, (query,)), (signal.cells * op.neighbours, (value,))
-        return FormulaLayer(Billing.ATTENTION, terms)
+        scores, routing = (
+            (signal.cells * signal.joints, node.inputs[:1]),
+            (signal.cells * op.neighbours, node.inputs[-1:]),
+        )
+        return FormulaLayer(Billing.ATTENTION, (scores, routing) if len(node.inputs) > 1 else (routing,))
     if isinstance(op, ops.Conv):
         fan_in = prod(op.weight.shape[:3]) // op.groups
     elif isinstance(op, ops.JointMix | ops.TimeMix):

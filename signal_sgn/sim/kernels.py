@@ -100,11 +100,16 @@ def route(
     gain: float,
     heads: int,
     neighbours: int,
+    rolls: tuple[int, int],
     out: np.ndarray,
 ) -> tuple[int, int, int, int]:
     """Returns the coincident spikes, the scores that they changed, the comparisons and the routed spikes."""
-    steps, joints, channels = query.shape
+    steps, joints, channels = value.shape
     head = channels // heads
+    moved = np.empty((2, channels), np.uint64)
+    for parity in range(2):
+        for c in range(channels):
+            moved[parity, c] = c - c % head + (c + rolls[parity]) % head
     rolled = np.empty((2, joints, channels), np.uint8)
     sent = np.empty(joints, np.int64)
     scores = np.empty(joints, prior.dtype)
@@ -113,15 +118,13 @@ def route(
     for step in range(steps):
         for joint in range(joints):
             sent[joint] = value[step, joint].sum()
-            for start in range(0, channels, head):
-                for c in range(head):
-                    up = start + (c + 1 if c + 1 < head else 0)
-                    rolled[0, joint, up] = value[step, joint, start + c]
-                    rolled[1, joint, start + c] = value[step, joint, up]
+            for parity in range(2):
+                for c in range(channels):
+                    rolled[parity, joint, moved[parity, c]] = value[step, joint, c]
         for target in range(joints):
             for source in range(joints):
                 shared = np.int32(0)
-                for c in range(channels):
+                for c in range(query.shape[2]):
                     shared = np.int32(shared + (query[step, target, c] & key[step, source, c]))
                 scores[source] = prior[target, source] + gain * shared
                 coincidences += shared

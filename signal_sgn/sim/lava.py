@@ -13,7 +13,7 @@ from signal_sgn.deploy.lava_folder import file_stem, write_lava_folder
 from signal_sgn.errors import InputError
 from signal_sgn.sim.supervisor import run_supervised
 from signal_sgn.sim.verify import Trace, Verification, verify
-from signal_sgn.skeletons.datasets import ClipSource
+from signal_sgn.skeletons.sources import ClipSource
 
 VARIABLE = "SGN_LAVA_PYTHON"
 _DEFAULT = ".venv-lava/bin/python"

@@ -6,16 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from signal_sgn.deploy.deployment import Deployment, runnable
+from signal_sgn.parallel import ordered_map
 from signal_sgn.predictions import Prediction
 from signal_sgn.sim.engine import Engine, mean_logits
-from signal_sgn.sim.parallel import ordered_map
-from signal_sgn.skeletons.datasets import ClipSource
+from signal_sgn.skeletons.sources import ClipSource
 
 
 @dataclass
 class LoweringCost:
     float_predictions: list[Prediction] = field(default_factory=list)
-    changed_predictions: int = 0
     cells: int = 0
     changed_cells: int = 0
 
@@ -24,7 +23,7 @@ def measure_lowering(deployment: Deployment, clips: Iterable[ClipSource], thread
     task, graph = deployment.model.task, deployment.graph
     engines = Engine(runnable(deployment.model.graph, "float", deployment.order)), Engine(graph)
 
-    def compare(source: ClipSource) -> tuple[Prediction, bool, int]:
+    def compare(source: ClipSource) -> tuple[Prediction, int]:
         clip = task.load(source)
         before, after = (engine.run_persons(task.resample(clip)) for engine in engines)
         changed = sum(
@@ -32,13 +31,11 @@ def measure_lowering(deployment: Deployment, clips: Iterable[ClipSource], thread
             for one, other in zip(before, after, strict=True)
             for name in graph.populations
         )
-        prediction = Prediction(clip.name, clip.label, mean_logits(before))
-        return prediction, prediction.choice != int(mean_logits(after).argmax()), changed
+        return Prediction.of(clip, mean_logits(before)), changed
 
     cost = LoweringCost()
-    for prediction, changed_prediction, changed_cells in ordered_map(compare, clips, threads):
+    for prediction, changed_cells in ordered_map(compare, clips, threads):
         cost.float_predictions.append(prediction)
-        cost.changed_predictions += changed_prediction
         cost.cells += task.persons * sum(graph.signals[name].cells for name in graph.populations)
         cost.changed_cells += changed_cells
     return cost

@@ -15,6 +15,7 @@ from signal_sgn.graph import ops
 from signal_sgn.graph.graph import Graph, Node
 from signal_sgn.graph.signal import Signal
 from signal_sgn.sim import kernels
+from signal_sgn.skeletons.streams import Scaling, Stream
 
 
 class Tally(NamedTuple):
@@ -51,10 +52,17 @@ def prepare(graph: Graph, node: Node, persons: int = 1, count_only: bool = False
             return _neurons(op, signal)
 
 
+def normalisation_tally(scaling: Scaling, streams: tuple[Stream, ...], joint_steps: int) -> Tally:
+    """For each coordinate: two comparisons for the range and two for each clamp, a MAC to scale it, and in
+    each stream a MAC for each difference and one for the folded batch norm."""
+    by_body = scaling == "body"
+    differences = sum({"joint": int(by_body), "bone-motion": 2}.get(stream, 1) for stream in streams)
+    clamps = by_body * sum(stream.endswith("motion") for stream in streams)
+    return Tally(ac=6 * joint_steps * (1 + clamps), mac=3 * joint_steps * (1 + differences + len(streams)))
+
+
 def _normalise(op: ops.Normalise, signal: Signal, lowered: bool) -> Operation:
-    coordinates = signal.steps * signal.joints * 3
-    derived = sum(stream != "joint" for stream in op.streams)
-    tally = Tally(ac=2 * coordinates, mac=coordinates * (1 + derived) + signal.cells)
+    tally = normalisation_tally(op.scaling, op.streams, signal.steps * signal.joints)
 
     def run(clip: np.ndarray) -> Result:
         values = normalise(vars(op), clip)
@@ -144,10 +152,13 @@ def _pool(dtype: type) -> Operation:
 def _route(op: ops.Route, signal: Signal) -> Operation:
     prior = np.ascontiguousarray(op.prior, np.int64 if op.prior.dtype.kind == "i" else np.float64)
 
-    def run(query: np.ndarray, key: np.ndarray, value: np.ndarray) -> Result:
+    nothing = np.zeros((signal.steps, signal.joints, 0), np.uint8)
+
+    def run(*inputs: np.ndarray) -> Result:
+        query, key, value = (nothing, nothing, *inputs)[-3:]
         out = np.zeros(signal.shape, np.uint8)
         coincidences, scored, comparisons, routed = kernels.route(
-            query, key, value, prior, op.gain, op.heads, op.neighbours, out
+            query, key, value, prior, op.gain, op.heads, op.neighbours, op.rolls, out
         )
         return out, Tally(ac=coincidences + comparisons + routed, mac=scored, sent=routed)
 

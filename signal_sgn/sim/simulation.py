@@ -7,13 +7,13 @@ import numpy as np
 
 from signal_sgn.deploy.deployment import Deployment
 from signal_sgn.deploy.reorder import Order, reorder
+from signal_sgn.parallel import ordered_map
 from signal_sgn.predictions import Prediction
 from signal_sgn.sim.energy import ACCOUNTS, ROWS, Accountant, ClipCounts, Tallies
 from signal_sgn.sim.engine import Engine, Recounter, Run, mean_logits
 from signal_sgn.sim.operations import Tally
-from signal_sgn.sim.parallel import ordered_map
 from signal_sgn.sim.traffic import Count, TrafficCounter
-from signal_sgn.skeletons.datasets import ClipSource
+from signal_sgn.skeletons.sources import ClipSource
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +61,7 @@ def simulate(deployment: Deployment, clips: Iterable[ClipSource], threads: int =
         counts = ClipCounts(deployed, paper_order.count(runs), spikes_first.count(runs), counter.count(runs))
         energy = accountant.price(counts)
         result = ClipResult(
-            Prediction(clip.name, clip.label, mean_logits(runs)),
+            Prediction.of(clip, mean_logits(runs)),
             energy[: len(ACCOUNTS)] @ sides,
             accountant.latency_ns(counts.traffic),
         )

@@ -11,13 +11,22 @@ import numpy as np
 
 def normalise(node: Mapping[str, Any], clip: np.ndarray) -> np.ndarray:
     """Every step is one exactly rounded IEEE operation, so all machines agree on the result."""
-    low, high = clip.min(axis=(0, 1)), clip.max(axis=(0, 1))
-    joint = (clip - low) / np.where(high - low < node["min_span"], np.inf, high - low)
-    features = {
-        "joint": joint,
-        "bone": joint - joint[:, node["origins"]],
-        "motion": np.diff(joint, axis=0, append=joint[-1:]),
-    }
+    origins, by_body = node["origins"], node["scaling"] == "body"
+
+    def over(values: np.ndarray, span: np.ndarray) -> np.ndarray:
+        return values / np.where(span < node["min_span"], np.inf, span)
+
+    def motion(values: np.ndarray) -> np.ndarray:
+        change = np.diff(values, axis=0, append=values[-1:])
+        return change.clip(-1, 1) if by_body else change
+
+    if by_body:
+        position = over(clip, np.ptp(clip, axis=1).max())
+        joint = position - position[:, np.argmax(origins == np.arange(len(origins))), None]
+    else:
+        position = joint = over(clip - clip.min(axis=(0, 1)), np.ptp(clip, axis=(0, 1)))
+    bone = position - position[:, origins]
+    features = {"joint": joint, "bone": bone, "joint-motion": motion(position), "bone-motion": motion(bone)}
     streams = np.concatenate([features[name] for name in node["streams"]], axis=-1)
     return np.ascontiguousarray(streams * node["gain"] + node["offset"])
 
@@ -61,13 +70,18 @@ def _weigh(node: Mapping[str, Any], x: np.ndarray) -> np.ndarray:
     return total.reshape(*total.shape[:2], -1)
 
 
-def _route(node: Mapping[str, Any], query: np.ndarray, key: np.ndarray, value: np.ndarray) -> np.ndarray:
-    steps, joints, _ = query.shape
-    scores = node["prior"] + node["gain"] * (query @ key.transpose(0, 2, 1))
+def _route(node: Mapping[str, Any], *inputs: np.ndarray) -> np.ndarray:
+    value = inputs[-1]
+    steps, joints, _ = value.shape
+    scores = np.tile(node["prior"].astype(np.int64), (steps, 1, 1))
+    if len(inputs) > 1:
+        scores += node["gain"] * (inputs[0] @ inputs[1].transpose(0, 2, 1))
     scores[:, np.arange(joints), np.arange(joints)] = scores.max() + 1
     ranked = np.argsort(-scores, axis=-1, kind="stable")
     by_head = value.reshape(steps, joints, node["heads"], -1)
     total = np.zeros_like(by_head)
     for rank in range(node["neighbours"]):
-        total += np.roll(by_head[np.arange(steps)[:, None], ranked[..., rank]], (-1) ** rank, axis=-1)
+        total += np.roll(
+            by_head[np.arange(steps)[:, None], ranked[..., rank]], node["rolls"][rank % 2], axis=-1
+        )
     return total.reshape(value.shape)
