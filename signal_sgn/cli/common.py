@@ -20,7 +20,17 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
 
+    def add_protocol(self) -> None:
+        protocols = "ntu60-xsub", "ntu60-xview", "ntu120-xsub", "ntu120-xset"
+        self.add_argument(
+            "--protocol", choices=protocols, help="how NTU RGB+D is split; a model keeps its own"
+        )
+
     def add_results(self) -> None:
+        self.add_protocol()
+        self.add_argument(
+            "--weights", type=_weights, metavar="A,B", help="of an ensemble (default: by stream)"
+        )
         self.add_argument("--limit", type=positive, metavar="N", help="use N clips, spread evenly")
         self.add_argument("--json", type=Path, metavar="FILE", help="write every result to FILE")
 
@@ -52,6 +62,16 @@ def positive(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
     return int(text)
+
+
+def _weights(text: str) -> list[float]:
+    try:
+        weights = [float(word) for word in text.split(",")]
+    except ValueError:
+        weights = [0.0]
+    if not all(0 < weight < 1e9 for weight in weights):
+        raise argparse.ArgumentTypeError(f"{text!r} is not positive numbers such as 0.6,0.4")
+    return weights
 
 
 def execute(parser: Parser, command: Callable[[argparse.Namespace], None], argv: Sequence[str] | None) -> int:

@@ -27,13 +27,13 @@ def _run(arguments: Namespace) -> None:
     from signal_sgn.deploy.reorder import reorder
     from signal_sgn.files import check_writable
     from signal_sgn.graph.nir_file import write_model
-    from signal_sgn.report import results, terminal
+    from signal_sgn.report import accounts, terminal
 
     profile = load_profile(arguments.profile)
     model, source = open_model(arguments.model)
     arithmetic = "loihi" if arguments.to == "lava" else model.trained_in
     deployment = deploy(model, arithmetic, profile, arguments.order)
-    check_budget(deployment.mapping, arguments.max_cores, arguments.max_chips)
+    check_budget([deployment.mapping], arguments.max_cores, arguments.max_chips)
     named = Path(arguments.model)
     notes = []
     if arguments.to == "nir":
@@ -47,4 +47,4 @@ def _run(arguments: Namespace) -> None:
         if model.trained_in == "float":
             notes.append("Trained in float: sgn-sim --backend loihi shows what rounding it has cost.")
     print(f"Wrote {out}\n\n{terminal.split(deployment.graph)}\n")
-    print(terminal.fit(results.fit(deployment.mapping)), *notes, sep="\n")
+    print(terminal.fit(accounts.fit([deployment.mapping])), *notes, sep="\n")

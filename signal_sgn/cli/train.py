@@ -1,68 +1,57 @@
 """sgn-train"""
 
-from argparse import ArgumentTypeError, Namespace
+from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from signal_sgn.cli.common import Parser, execute, natural, positive
+from signal_sgn.cli.common import Parser, execute, natural
+from signal_sgn.cli.training_options import add_training_options, to_request
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser("sgn-train", "Train Signal-SGN++, ending with epochs in the chip's integer arithmetic.")
     add = parser.add_argument
-    add("--data", type=Path, required=True, metavar="PATH", help="a zip or a folder of labelled clips")
     add("--out", type=Path, required=True, metavar="CKPT", help="the checkpoint to write")
-    add("--preset", choices=("paper", "edge", "tiny"), help="a network and its recipe (default: edge)")
-    add("--epochs", type=positive, metavar="N", help="all epochs, the chip's included")
-    add(
-        "--chip-epochs", type=natural, metavar="N", help="default: the last tenth; 0 keeps the model in float"
-    )
-    add("--quantise", metavar="CKPT", help="fine-tune this checkpoint for the chip, with chip epochs only")
+    add_training_options(parser)
     add("--seed", type=natural, metavar="N")
-    add("--frames", type=positive, metavar="N", help="steps that a clip is resampled to")
-    add("--batch-size", type=positive, metavar="N")
-    add("--learning-rate", type=float, metavar="RATE")
-    add("--validation-subjects", type=_subjects, metavar="A,B|none", help="default: the last tenth")
+    add("--stream", choices=("joint", "bone", "joint-motion", "bone-motion"), help="read this stream alone")
+    add("--variant", metavar="ROW", help="a row of the paper's Tables II to IV, such as B6")
+    parent = parser.add_mutually_exclusive_group().add_argument
+    parent("--start-from", metavar="CKPT", help="train this checkpoint further")
+    parent("--quantise", metavar="CKPT", help="fine-tune this checkpoint with chip epochs only")
     add("--resume", action="store_true", help="carry on an interrupted run, with its own settings")
-    parser.add_device()
-    parser.add_threads()
     return execute(parser, _run, argv)
 
 
-def _subjects(text: str) -> tuple[int, ...]:
-    try:
-        return () if text == "none" else tuple(int(number) for number in text.split(","))
-    except ValueError:
-        raise ArgumentTypeError(f"{text!r} is not subject numbers such as 9,10, or none") from None
-
-
 def _run(arguments: Namespace) -> None:
-    from signal_sgn.predictions import score
+    from dataclasses import replace
+
+    from signal_sgn.model.variants import changes_of
+    from signal_sgn.report import results, terminal
+    from signal_sgn.train.cluster import joined
     from signal_sgn.train.devices import prepare_device
     from signal_sgn.train.inference import Inference
-    from signal_sgn.train.plan import Request, plan
-    from signal_sgn.train.recipe import Recipe
+    from signal_sgn.train.plan import plan
     from signal_sgn.train.run import RunFiles, train
 
-    device = prepare_device(arguments.device, arguments.threads)
-    given = {key: value for key, value in vars(arguments).items() if value is not None}
-    recipe = {key: value for key, value in given.items() if key in Recipe.model_fields}
-    request = Request(arguments.data, arguments.preset, arguments.frames, arguments.quantise, recipe)
-    files = RunFiles(arguments.out)
-    start, progress, data = plan(request, files, arguments.resume)
-    held_out = ", ".join(map(str, sorted({source.subject or 0 for source in data.validation})))
-    print(
-        f"{start.network.parameter_count():,} parameters on {device}; {len(data.train):,} training clips, "
-        + (
-            f"{len(data.validation):,} of subject(s) {held_out} for validation"
-            if held_out
-            else "no validation"
-        )
-        + (f"; {len(progress.epochs)} epoch(s) already done" if progress.epochs else ""),
-        flush=True,
+    request, files = to_request(arguments), RunFiles(arguments.out)
+    model = changes_of(arguments.variant) if arguments.variant else {}
+    request = replace(
+        request,
+        start_from=arguments.start_from or arguments.quantise,
+        quantise=bool(arguments.quantise),
+        model=model | request.model | ({"streams": (arguments.stream,)} if arguments.stream else {}),
     )
-    finished = train(start, progress, data, files, device)
-    print(f"Wrote {files.out} and {files.metrics}")
-    right, labelled = score(Inference(finished.network, finished.trained_in, device).predict(data.test))
-    if labelled:
-        print(f"Test accuracy {right / labelled:.2%} ({right} of {labelled}, {finished.trained_in})")
+    with joined(prepare_device(arguments.device, arguments.threads)) as cluster:
+        with cluster.leader_first():
+            planned = plan(request, files, arguments.resume)
+        if cluster.leads:
+            print(terminal.training(planned, cluster.device, cluster.size), flush=True)
+        finished = train(planned, files, cluster)
+    if cluster.leads:
+        print(f"Wrote {files.out} and {files.metrics}")
+        predictions = Inference(finished.network, finished.trained_in, cluster.device).predict(
+            planned.data.test
+        )
+        scores = results.scores(predictions, planned.data.task.class_names, [finished.trained_on])
+        print(terminal.accuracy(scores) if predictions else "The data has no test split.")

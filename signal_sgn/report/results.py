@@ -1,49 +1,54 @@
-"""Results as JSON values. The terminal's summaries are drawn from these, so the two cannot disagree."""
+"""Accuracy as JSON values. The terminal's summaries are drawn from these, so the two cannot disagree."""
 
 import json
-import math
-from collections import Counter
+import statistics
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from signal_sgn import __version__
-from signal_sgn.deploy.mapping import RESOURCES, Mapping
 from signal_sgn.files import write_text
-from signal_sgn.predictions import Prediction, accuracy, score
-from signal_sgn.sim.energy import ACCOUNTS, FJ_PER_MJ, ROWS, TO_CHIP, TO_COUNTED, TO_PAPER_ORDER
-from signal_sgn.sim.lowering_cost import LoweringCost
-from signal_sgn.sim.operations import Tally
-from signal_sgn.sim.simulation import Simulation
-from signal_sgn.sim.traffic import Count
-from signal_sgn.sim.verify import Verification
+from signal_sgn.predictions import Prediction, Score, score, unseen
+from signal_sgn.sim.energy import AC_FJ, FJ_PER_MJ, MAC_FJ
+from signal_sgn.skeletons.sources import Dataset
+
+if TYPE_CHECKING:
+    from signal_sgn.train.ablation import AblationRun
 
 FORMAT_VERSION = 1
-DISCLAIMER = "All three accounts are models. None is a measurement of hardware."
-HEADLINE = ("formula", "counted", "chip")
 
 Json = dict[str, Any]
 
 
+@dataclass(frozen=True)
+class About:
+    models: Sequence[str]
+    backends: Sequence[str]
+    dataset: Dataset
+    parameters: int
+
+
 def write_json(path: Path, document: Json) -> None:
-    write_text(path, json.dumps(document, indent=1, allow_nan=False) + "\n")
+    stamp = {"format_version": FORMAT_VERSION, "signal_sgn": __version__}
+    write_text(path, json.dumps(stamp | document, indent=1, allow_nan=False) + "\n")
 
 
 def evaluation(
-    predictions: Sequence[Prediction], class_names: Sequence[str], parameters: int, **about: str
+    about: About,
+    predictions: Sequence[Prediction],
+    class_names: Sequence[str],
+    trained_on: Sequence[np.ndarray],
 ) -> Json:
-    right, labelled = score(predictions)
     return {
-        "format_version": FORMAT_VERSION,
-        "signal_sgn": __version__,
-        **about,
-        "accuracy": accuracy(predictions),
-        "correct": right,
-        "labelled": labelled,
-        "parameters": parameters,
+        "model": " + ".join(about.models),
+        "backend": " + ".join(dict.fromkeys(about.backends)),
+        "parameters": about.parameters,
+        "data": about.dataset.description,
+        "data_notes": list(about.dataset.notes),
+        **scores(predictions, class_names, trained_on),
         "class_names": list(class_names),
         "clips": [
             {"name": p.name, "label": p.label, "prediction": p.choice, "logits": p.logits.tolist()}
@@ -52,119 +57,42 @@ def evaluation(
     }
 
 
-def simulation(result: Simulation, **about: str) -> Json:
-    deployment, clips = result.deployment, len(result.clips)
-    model, profile = deployment.model, deployment.profile
-    document = evaluation(result.predictions, model.task.class_names, model.parameters, **about)
-    by_clip = np.array([clip.energy_fj for clip in result.clips]) / FJ_PER_MJ
-    for row, energy in zip(document["clips"], by_clip.sum(axis=2), strict=True):
-        row["energy_mj"] = {name: energy[ACCOUNTS.index(name)] for name in HEADLINE}
-    layers = _layers(result)
-    total = dict(zip(ROWS, result.energy_fj.sum(axis=1), strict=True))
-    latencies = [clip.latency_ns / 1e6 for clip in result.clips if clip.latency_ns is not None]
-    return document | {
-        "order": deployment.order,
-        "events": {key: sum(row[key] for row in layers) for key in ("spikes", "ac", "mac", "neuron_updates")},
-        "saturations": sum(row["saturations"] for row in layers),
-        "energy_mj": {name: total[name] / (clips * FJ_PER_MJ) for name in HEADLINE},
-        "energy_note": DISCLAIMER,
-        "accounts_mj": {
-            name: _spread(by_clip[:, index].sum(axis=1))
-            | dict(zip(("host", "chip"), by_clip[:, index].mean(axis=0), strict=True))
-            for index, name in enumerate(ACCOUNTS)
-        },
-        "reconciliation": [
-            {
-                "name": name,
-                "reason": reason,
-                "towards": account,
-                "energy_mj": total[name] / (clips * FJ_PER_MJ),
-                "total_fj": total[name],
-            }
-            for account, steps in (("counted", TO_PAPER_ORDER | TO_COUNTED), ("chip", TO_CHIP))
-            for name, reason in steps.items()
+def scores(
+    predictions: Sequence[Prediction], class_names: Sequence[str], trained_on: Sequence[np.ndarray]
+) -> Json:
+    fresh = unseen(predictions, trained_on)
+
+    def of_class(clips: Sequence[Prediction], label: int) -> Json:
+        return _score(score([p for p in clips if p.label == label]))
+
+    return _score(score(predictions)) | {
+        "unseen": _score(score(fresh)),
+        "per_class": [
+            {"name": name, **of_class(predictions, label), "unseen": of_class(fresh, label)}
+            for label, name in enumerate(class_names)
         ],
-        "total_fj": {name: total[name] for name in ACCOUNTS},
-        "chip": {
-            "events": dict(zip((c.name.lower() for c in Count), result.traffic.sum(axis=0), strict=True)),
-            "steps": deployment.mapping.netlist.steps(model.task.persons),
-            "latency_ms": _spread(np.array(latencies)) if latencies else None,
-            "not_priced": [name for name, cost in profile.energy_pj if cost is None],
-            "profile": profile.model_dump(),
-        },
-        "fit": fit(deployment.mapping),
-        "layers": layers,
     }
 
 
-def fit(mapping: Mapping) -> Json:
-    cores: list[Json] = []
-    for number, core in enumerate(mapping.cores):
-        resource, share = mapping.tightest(core)
-        cores.append(
-            {
-                "layer": core.group,
-                "relay": mapping.netlist.is_relay(core.group),
-                "chip": number // mapping.limits.cores_per_chip,
-                "joints": [core.joints.start, core.joints.stop],
-                "channels": [core.channels.start, core.channels.stop],
-                **core.used,
-                "limited_by": resource,
-                "share": share,
-            }
-        )
-    limited = Counter(core["limited_by"] for core in cores)
+def baseline_cost(ac: int, mac: int, clips: int) -> Json:
     return {
-        "cores": len(cores),
-        "chips": mapping.chips,
-        "cores_per_chip": mapping.limits.cores_per_chip,
-        "limited_by": {resource: limited[resource] for resource in RESOURCES},
-        "core_use": cores,
+        "events": {"ac": ac, "mac": mac},
+        "energy_mj": {"counted": (AC_FJ * ac + MAC_FJ * mac) / FJ_PER_MJ / clips},
     }
 
 
-def verification(result: Verification) -> Json:
-    totals = {"passed": result.passed, "cells": result.cells, "differing_cells": result.differing_cells}
-    return totals | asdict(result)
+def ablation(runs: Sequence["AblationRun"]) -> Json:
+    rows = []
+    for name in dict.fromkeys(run.row for run in runs):
+        own = [run for run in runs if run.row == name]
+        row: Json = {"row": name, "parameters": own[0].parameters, "seeds": [run.seed for run in own]}
+        for split in own[0].scores:
+            values = [value for run in own if (value := run.scores[split].accuracy) is not None]
+            spread = statistics.stdev(values) if len(values) > 1 else None
+            row[split] = {"mean": statistics.mean(values), "std": spread, "runs": values} if values else None
+        rows.append(row)
+    return {"rows": rows}
 
 
-def lowering(cost: LoweringCost) -> Json:
-    return {
-        "float_accuracy": accuracy(cost.float_predictions),
-        "changed_predictions": cost.changed_predictions,
-        "cells": cost.cells,
-        "changed_cells": cost.changed_cells,
-    }
-
-
-def _layers(result: Simulation) -> list[Json]:
-    graph, clips = result.deployment.graph, len(result.clips)
-    layers = []
-    for index, node in enumerate(graph):
-        tally, energy = Tally(*result.tallies[index]), result.energy_fj[:, index]
-        variance = clips * result.energy_squares[:, index] - energy[: len(ACCOUNTS)] ** 2
-        layers.append(
-            {
-                "name": node.name,
-                "operation": type(node.op).__name__,
-                "placement": node.placement.value,
-                "inputs": list(node.inputs),
-                "shape": list(graph.signals[node.name].shape),
-                "spikes": tally.sent if node.name in graph.populations else 0,
-                "ac": tally.ac,
-                "mac": tally.mac,
-                "neuron_updates": tally.neuron_updates,
-                "saturations": tally.saturations,
-                "dense_operations": result.dense_operations[index],
-                "energy_mj": {name: energy[row] / (clips * FJ_PER_MJ) for row, name in enumerate(ACCOUNTS)},
-                "energy_std_mj": {
-                    name: math.sqrt(variance[row]) / (clips * FJ_PER_MJ) for row, name in enumerate(ACCOUNTS)
-                },
-                "chip_events": {count.name.lower(): result.traffic[index, count] for count in Count},
-            }
-        )
-    return layers
-
-
-def _spread(values: np.ndarray) -> Json:
-    return {"mean": values.mean(), "std": values.std(), "min": values.min(), "max": values.max()}
+def _score(result: Score) -> Json:
+    return {"accuracy": result.accuracy, **result._asdict(), "interval_95": result.interval}

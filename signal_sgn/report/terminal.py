@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tabulate import tabulate
 
@@ -11,10 +11,14 @@ from signal_sgn.deploy.mapping import RESOURCES
 from signal_sgn.deploy.partition import chip_segments, crossings
 from signal_sgn.graph import ops
 from signal_sgn.graph.graph import Graph
-from signal_sgn.report.results import HEADLINE, Json
+from signal_sgn.report.accounts import HEADLINE
+from signal_sgn.report.results import Json
+
+if TYPE_CHECKING:
+    from signal_sgn.train.run import Plan
 
 _LISTED_CLIPS = 10
-_MODULE = re.compile(r"[^_]*\d_[^_]+|[^_]+")
+_MODULE = re.compile(r"model\d+(?=/)|[^_]*\d_[^_]+|[^_]+")
 
 
 def evaluation(document: Json) -> str:
@@ -22,16 +26,72 @@ def evaluation(document: Json) -> str:
     lines = [
         f"Model     {document['model']} ({document['parameters']:,} parameters, {document['backend']})",
         f"Data      {document['data']}: {len(clips):,} clip{'s' * (len(clips) > 1)}",
+        *(f"          {note}" for note in document["data_notes"]),
+        accuracy(document),
     ]
-    if document["accuracy"] is not None:
-        lines.append(
-            f"Accuracy  {document['accuracy']:.2%} ({document['correct']} of {document['labelled']})"
-        )
-    else:
-        lines.append("Accuracy  none, as the clips have no labels")
     if len(clips) <= _LISTED_CLIPS:
         lines += [f"  {clip['name']}: {document['class_names'][clip['prediction']]}" for clip in clips]
+    if "energy_mj" in document and "layers" not in document:
+        lines.append(
+            f"Energy    {document['energy_mj']['counted']:.4f} mJ a clip, counted at 45 nm (a model)"
+        )
     return "\n".join(lines)
+
+
+def accuracy(scores: Json) -> str:
+    def stated(score: Json) -> str:
+        low, high = score["interval_95"]
+        return f"{score['accuracy']:.2%} ({score['correct']} of {score['labelled']}; 95% interval {low:.1%} to {high:.1%})"
+
+    if scores["accuracy"] is None:
+        return "Accuracy  none, as the clips have no labels"
+    line, unseen = f"Accuracy  {stated(scores)}", scores["unseen"]
+    if seen := scores["labelled"] - unseen["labelled"]:
+        line += f"\nUnseen    {stated(unseen) if unseen['labelled'] else 'none'}; {seen} clip(s) are also training clips"
+    return line
+
+
+def per_class(document: Json) -> str:
+    def cell(score: Json) -> str:
+        return (
+            f"{score['accuracy']:.1%} ({score['correct']}/{score['labelled']})" if score["labelled"] else "-"
+        )
+
+    rows = [(row["name"], cell(row), cell(row["unseen"])) for row in document["per_class"]]
+    return _table(rows, ("Class", "All", "Unseen"))
+
+
+def training(plan: "Plan", device: str, processes: int) -> str:
+    data, done = plan.data, len(plan.progress.epochs)
+    lines = [
+        f"{plan.start.network.parameter_count():,} parameters on {device}"
+        + (f", in {processes} processes" if processes > 1 else "")
+        + f"; {len(data.train):,} clips to train on, {len(data.validation):,} to validate on"
+        + (f"; {done} epoch(s) already done" if done else ""),
+        *data.notes,
+    ]
+    for split, sources in (("test", data.test), ("validation", data.validation)):
+        if twins := [source.name for source in sources if source.name in data.overlap]:
+            lines.append(
+                f"Overlap: {len(twins):,} of {len(sources):,} {split} clips equal a training clip, "
+                f"as {twins[0]} equals {data.overlap[twins[0]]}"
+            )
+    return "\n".join(lines)
+
+
+def ablation(document: Json) -> str:
+    def cell(result: Json | None) -> str:
+        if result is None:
+            return "-"
+        return f"{100 * result['mean']:.1f}" + (
+            "" if result["std"] is None else f" +- {100 * result['std']:.1f}"
+        )
+
+    splits = "validation", "test", "unseen"
+    rows = [
+        (row["row"], f"{row['parameters']:,}", *(cell(row[s]) for s in splits)) for row in document["rows"]
+    ]
+    return _table(rows, ("Row", "Parameters", *(f"{split} %" for split in splits)))
 
 
 def simulation(document: Json) -> str:
@@ -43,7 +103,7 @@ def simulation(document: Json) -> str:
         where = f", in {', '.join(saturated)}" if saturated else ""
         heading.append(f"Range     {document['saturations']:,} saturations{where}")
     sections = ["\n".join(heading), _layers(document), _accounts(document), _steps(document), _chip(document)]
-    sections += [verification(document[key]) for key in ("verification", "lava") if key in document]
+    sections += map(verification, document["checks"])
     return "\n\n".join([*sections, document["energy_note"]])
 
 

@@ -5,17 +5,20 @@ and membranes are then imposed on the float network, which supplies only the gra
 estimate, taken at exactly the activity that the chip would have.
 """
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from signal_sgn.deploy.deployment import runnable
 from signal_sgn.export.network import to_graph
-from signal_sgn.model.network import Logits, Network
+from signal_sgn.model.classifier import Classifier, Logits
 from signal_sgn.model.neuron import Activity
 from signal_sgn.train.integer import run_lowered
 
 
-def forward_as_on_chip(network: Network, clips: Tensor) -> Logits:
-    """The network must be in eval mode: the chip's batch norm is folded, and so fixed."""
+def forward_as_on_chip(network: Classifier, clips: Tensor, wrapper: nn.Module | None = None) -> Logits:
+    """The network must be in eval mode: the chip's batch norm is folded, and so fixed.
+
+    `wrapper` is the network as DistributedDataParallel holds it.
+    """
     populations = network.populations()
 
     def impose(name: str, activity: Activity) -> None:
@@ -23,7 +26,7 @@ def forward_as_on_chip(network: Network, clips: Tensor) -> Logits:
 
     try:
         exact = run_lowered(runnable(to_graph(network), "loihi"), clips, impose)
-        logits = network(clips)
+        logits = (wrapper or network)(clips)
     finally:
         for population in populations.values():
             population.imposed = None

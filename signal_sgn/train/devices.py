@@ -6,7 +6,7 @@ import torch
 
 from signal_sgn.errors import InputError
 from signal_sgn.model.neuron import use_threads
-from signal_sgn.sim.parallel import available_cores
+from signal_sgn.parallel import available_cores
 
 
 def prepare_device(name: str, threads: int | None) -> str:

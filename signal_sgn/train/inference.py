@@ -16,11 +16,11 @@ from signal_sgn.deploy.deployment import runnable
 from signal_sgn.deploy.reorder import Order
 from signal_sgn.export.network import to_graph
 from signal_sgn.graph.graph import Arithmetic
-from signal_sgn.model.network import Network
+from signal_sgn.model.classifier import Classifier
 from signal_sgn.model.neuron import Activity
 from signal_sgn.predictions import Prediction
 from signal_sgn.sim.verify import Trace
-from signal_sgn.skeletons.datasets import ClipSource
+from signal_sgn.skeletons.sources import ClipSource
 from signal_sgn.train.integer import run_lowered
 
 _BATCH_FRAMES = 128  # small batches stay in the cache
@@ -28,7 +28,7 @@ _BATCH_FRAMES = 128  # small batches stay in the cache
 
 class Inference:
     def __init__(
-        self, network: Network, arithmetic: Arithmetic, device: str = "cpu", order: Order = "spikes-first"
+        self, network: Classifier, arithmetic: Arithmetic, device: str = "cpu", order: Order = "spikes-first"
     ) -> None:
         self._task, self._device = network.task, device
         if arithmetic == "loihi":
@@ -42,7 +42,7 @@ class Inference:
         for start in range(0, len(sources), size):
             clips = [self._task.load(source) for source in sources[start : start + size]]
             logits = self._run(self._batch([self._task.resample(clip) for clip in clips]), None).cpu().numpy()
-            predictions += [Prediction(c.name, c.label, row) for c, row in zip(clips, logits, strict=True)]
+            predictions += [Prediction.of(c, row) for c, row in zip(clips, logits, strict=True)]
         return predictions
 
     def traces(self, sources: Sequence[ClipSource]) -> Iterator[Trace]:
@@ -59,7 +59,7 @@ class Inference:
 
 
 @torch.no_grad()
-def _run_float(network: Network, clips: Tensor, observe: Callable[[str, Activity], None] | None) -> Tensor:
+def _run_float(network: Classifier, clips: Tensor, observe: Callable[[str, Activity], None] | None) -> Tensor:
     for name, population in network.populations().items():
         population.observer = partial(observe, name) if observe else None
     return network(clips.double()).main

@@ -48,7 +48,7 @@ def _evaluate(graph: Graph, node: Node, inputs: list[Tensor]) -> Tensor:
     op, x = node.op, inputs[0]
     match op:
         case ops.Normalise():
-            features = streams_of(x, op.streams, op.origins.tolist())
+            features = streams_of(x, op.scaling, op.streams, op.origins.tolist())
             return (features * x.new_tensor(op.gain) + x.new_tensor(op.offset)).round()
         case ops.Sum():
             total = reduce(torch.add, inputs)
@@ -56,8 +56,10 @@ def _evaluate(graph: Graph, node: Node, inputs: list[Tensor]) -> Tensor:
         case ops.Pool():
             return x.sum(dim=(0, 2), keepdim=True)
         case ops.Route():
-            shared = (x @ inputs[1].mT).double()
-            return route(shared.new_tensor(op.prior) + op.gain * shared, inputs[2], op.neighbours, op.heads)
+            scores = x.new_tensor(op.prior, dtype=torch.float64)
+            if len(inputs) > 1:
+                scores = scores + op.gain * (x @ inputs[1].mT).double()
+            return route(scores, inputs[-1], op.neighbours, op.heads, op.rolls)
         case ops.Synapses():
             # On the chip, lowering keeps a sum of spikes within 16 bits after a shift of at most 7.
             narrow = node.on_chip and graph.signals[node.inputs[0]].trains

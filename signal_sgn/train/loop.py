@@ -1,22 +1,29 @@
 """One epoch of optimisation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
 
 import numpy as np
 import torch
+from torch import Tensor
 from torch.nn.functional import cross_entropy
 from torch.optim import SGD, AdamW, Optimizer
 
 from signal_sgn.errors import InputError
-from signal_sgn.model.network import Network
+from signal_sgn.model.classifier import Classifier, Logits
+from signal_sgn.model.graph_conv import GraphConv
 from signal_sgn.train.chip_aware import forward_as_on_chip
+from signal_sgn.train.cluster import Cluster
 from signal_sgn.train.data import TrainingData
+from signal_sgn.train.energy_penalty import metering
 from signal_sgn.train.recipe import Recipe
 
 
-def make_optimiser(network: Network, recipe: Recipe) -> Optimizer:
+def make_optimiser(network: Classifier, recipe: Recipe) -> Optimizer:
     """Only convolutions and the classifier decay: not topologies, windows, gains or biases."""
-    decayed, plain = [], []
+    decayed: list[Tensor] = []
+    plain: list[Tensor] = []
     for name, parameter in network.named_parameters():
         (decayed if name.endswith("weight") and parameter.ndim > 1 else plain).append(parameter)
     groups = [{"params": decayed, "weight_decay": recipe.weight_decay}, {"params": plain, "weight_decay": 0}]
@@ -25,34 +32,68 @@ def make_optimiser(network: Network, recipe: Recipe) -> Optimizer:
     return AdamW(groups, recipe.learning_rate, fused=True)
 
 
-def train_epoch(
-    network: Network,
-    optimiser: Optimizer,
-    data: TrainingData,
-    recipe: Recipe,
-    epoch: int,
-    after_batch: Callable[[], object],
-) -> dict[str, float]:
-    """Returns the mean loss, and the accuracy on the augmented clips."""
-    for_chip = epoch >= recipe.float_epochs
-    network.train(not for_chip)
-    device = network.beta.device
-    # Dropout is seeded by the epoch too, so a resumed run needs no generator's state.
-    torch.manual_seed(int(np.random.SeedSequence([recipe.seed, epoch]).generate_state(1)[0]))
-    total_loss = right = 0.0
-    for index, batch in enumerate(data.batches(recipe, epoch)):
-        clips, labels = (torch.from_numpy(array).to(device) for array in batch)
-        for group in optimiser.param_groups:
-            group["lr"] = recipe.rate_at(epoch + (index + 0.5) / data.batch_count(recipe))
-        logits = forward_as_on_chip(network, clips) if for_chip else network(clips)
-        main, auxiliary = (cross_entropy(z, labels, label_smoothing=recipe.label_smoothing) for z in logits)
-        loss = main + recipe.auxiliary_weight * auxiliary
-        optimiser.zero_grad()
+@dataclass(frozen=True)
+class Trainer:
+    network: Classifier
+    optimiser: Optimizer
+    data: TrainingData
+    recipe: Recipe
+    teachers: Sequence[Classifier]
+    cluster: Cluster
+
+    def run_epoch(self, epoch: int, after_batch: Callable[[], object]) -> dict[str, float]:
+        """Returns the mean loss, and the accuracy on the augmented clips."""
+        network, recipe, cluster = self.network, self.recipe, self.cluster
+        for_chip = epoch >= recipe.float_epochs
+        shared = cluster.share(network).train(not for_chip)
+        # Dropout is seeded by the epoch too, so a resumed run needs no generator's state.
+        torch.manual_seed(
+            int(np.random.SeedSequence([recipe.seed, epoch, cluster.rank]).generate_state(1)[0])
+        )
+        totals = torch.zeros(2, dtype=torch.float64, device=cluster.device)
+        batches = self.data.batches(recipe, epoch)
+        readings: list[Tensor]
+        with metering(network) if recipe.energy_weight else nullcontext([]) as readings:
+            for number, batch in enumerate(batches):
+                moment = epoch + (number + 0.5) / len(batches)
+                drawn = self.data.draw(batch[cluster.rank :: cluster.size], recipe, epoch)
+                clips, labels = (torch.from_numpy(array).to(cluster.device) for array in drawn)
+                logits = forward_as_on_chip(network, clips, shared) if for_chip else shared(clips)
+                loss = self._summed_loss(logits, clips, labels) + recipe.energy_weight * sum(readings)
+                readings.clear()
+                self._step(loss * cluster.size / len(batch), moment)
+                totals += torch.stack([loss.detach(), (logits.main.argmax(dim=1) == labels).sum()])
+                after_batch()
+        means = cluster.total(totals) / len(self.data.train)
+        return dict(zip(("loss", "train_accuracy"), means.tolist(), strict=True))
+
+    def _summed_loss(self, logits: Logits, clips: Tensor, labels: Tensor) -> Tensor:
+        recipe = self.recipe
+
+        def against_labels(z: Tensor) -> Tensor:
+            return cross_entropy(z, labels, label_smoothing=recipe.label_smoothing, reduction="sum")
+
+        loss = against_labels(logits.main)
+        if self.teachers:
+            with torch.no_grad():
+                advice = torch.stack([teacher(clips).main for teacher in self.teachers]).mean(dim=0)
+            heat = recipe.temperature
+            taught = cross_entropy(logits.main / heat, (advice / heat).softmax(dim=1), reduction="sum")
+            loss = torch.lerp(loss, heat**2 * taught, recipe.teacher_weight)
+        return (
+            loss
+            if logits.wavelet is None
+            else loss + recipe.auxiliary_weight * against_labels(logits.wavelet)
+        )
+
+    def _step(self, loss: Tensor, epoch: float) -> None:
+        for group in self.optimiser.param_groups:
+            group["lr"] = self.recipe.rate_at(epoch)
+        self.optimiser.zero_grad()
         loss.backward()
-        if not torch.nn.utils.clip_grad_norm_(network.parameters(), recipe.clip_norm).isfinite():
-            raise InputError(f"training diverged in epoch {epoch + 1}; lower the learning rate")
-        optimiser.step()
-        total_loss += loss.item() * len(labels)
-        right += (logits.main.argmax(dim=1) == labels).sum().item()
-        after_batch()
-    return {"loss": total_loss / len(data.train), "train_accuracy": right / len(data.train)}
+        if not torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.clip_norm).isfinite():
+            raise InputError(f"training diverged in epoch {int(epoch) + 1}; lower the learning rate")
+        self.optimiser.step()
+        for module in self.network.modules():
+            if isinstance(module, GraphConv):
+                module.prune(self.recipe.pruned_at(epoch))

@@ -1,23 +1,29 @@
 """From what a user asks for to the start of a run: a new one, one to fine-tune, or one to resume."""
 
-from dataclasses import dataclass, field
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from signal_sgn.errors import InputError, blaming
+from signal_sgn.export.network import export_obstacle
 from signal_sgn.files import check_writable
 from signal_sgn.model import checkpoint
 from signal_sgn.model.checkpoint import Checkpoint
-from signal_sgn.model.config import PRESETS
-from signal_sgn.skeletons.datasets import in_memory, open_dataset
+from signal_sgn.model.classifier import Classifier
+from signal_sgn.model.config import PRESETS, ModelConfig
+from signal_sgn.model.network import build_network
+from signal_sgn.skeletons.datasets import open_dataset
+from signal_sgn.skeletons.sources import Protocol
 from signal_sgn.train.data import TrainingData, infer_task, split
 from signal_sgn.train.recipe import RECIPES, Recipe, default_chip_epochs
-from signal_sgn.train.run import Progress, RunFiles, new_network, progress_of
+from signal_sgn.train.run import Plan, Progress, RunFiles, progress_of
 
 DEFAULT_PRESET = "edge"
 DEFAULT_FRAMES = 16
-
-Plan = tuple[Checkpoint, Progress, TrainingData]
 
 
 @dataclass(frozen=True)
@@ -25,70 +31,119 @@ class Request:
     """Only what was asked for. The rest comes from the preset, or from the checkpoint that is continued."""
 
     data: Path
+    protocol: Protocol | None = None
     preset: str | None = None
+    recipe_name: str | None = None
     frames: int | None = None
-    quantise: str | None = None
+    start_from: str | None = None
+    quantise: bool = False  # whether every epoch after `start_from` is for the chip
+    teachers: Sequence[str] = ()
+    model: dict[str, Any] = field(default_factory=dict)
     recipe: dict[str, Any] = field(default_factory=dict)
 
 
 def plan(request: Request, files: RunFiles, resume: bool) -> Plan:
-    parent = checkpoint.locate(request.quantise) if request.quantise else None
+    parent = checkpoint.locate(request.start_from) if request.start_from else None
+    teachers = [checkpoint.locate(name) for name in request.teachers]
     for path in (files.out, files.unfinished, files.metrics):
-        check_writable(path, request.data, parent)
+        check_writable(path, request.data, parent, *teachers)
     if files.unfinished.exists() and not resume:
         raise InputError(f"{files.unfinished}: an interrupted run; add --resume, or delete it to start again")
+    lesson = tuple(hashlib.sha256(path.read_bytes()).hexdigest() for path in teachers)
     if resume and (saved := next((path for path in (files.unfinished, files.out) if path.exists()), None)):
-        return _resumed(request, saved)
-    return _fine_tuned(request, parent) if parent else _new(request)
+        start, progress, data = _resumed(request, saved)
+        if progress.teacher_sha256 != lesson:
+            raise InputError(f"{saved}: that run had other teachers; give the same --teacher files again")
+    else:
+        start, recipe, data = _continued(request, parent) if parent else _new(request)
+        progress = Progress(recipe=recipe, data_sha256=data.fingerprint, teacher_sha256=lesson)
+    return Plan(start, progress, data, [_teacher(path, progress.recipe, data) for path in teachers])
 
 
-def _new(request: Request) -> Plan:
-    preset, changes = request.preset or DEFAULT_PRESET, dict(request.recipe)
-    if "epochs" in changes:
-        changes.setdefault("chip_epochs", default_chip_epochs(changes["epochs"]))
-    recipe = _changed(RECIPES[preset], changes)
+def _new(request: Request) -> tuple[Checkpoint, Recipe, TrainingData]:
+    preset = request.preset or DEFAULT_PRESET
+    with blaming("the model"):
+        config = PRESETS[preset].changed(**request.model)
+    recipe = _recipe(RECIPES[request.recipe_name or preset], request.recipe, config)
     if not recipe.float_epochs:
         raise InputError("a new network needs at least one epoch before the chip's; see --quantise")
-    dataset = in_memory(open_dataset(request.data))
+    dataset = open_dataset(request.data, request.protocol).for_training()
     data = split(dataset, infer_task(dataset, request.frames or DEFAULT_FRAMES), recipe)
-    start = Checkpoint(new_network(PRESETS[preset], data.task, recipe.seed))
-    return start, Progress(recipe=recipe, data_sha256=data.fingerprint), data
+    torch.manual_seed(recipe.seed)
+    return Checkpoint(build_network(config, data.task)), recipe, data
 
 
-def _fine_tuned(request: Request, path: Path) -> Plan:
-    parent = checkpoint.load(path)
-    _check_same_network(request, parent, path)
-    recipe = progress_of(parent, path).recipe if parent.training else RECIPES[DEFAULT_PRESET]
-    asked = request.recipe
-    epochs = asked.get("epochs") or asked.get("chip_epochs") or max(default_chip_epochs(recipe.epochs), 1)
-    if asked.get("chip_epochs", epochs) != epochs:
-        raise InputError("with --quantise every epoch is a chip epoch; give --epochs alone")
-    recipe = _changed(recipe, asked | {"epochs": epochs, "chip_epochs": epochs})
-    data = split(in_memory(open_dataset(request.data)), parent.network.task, recipe)
-    return Checkpoint(parent.network), Progress(recipe=recipe, data_sha256=data.fingerprint), data
+def _continued(request: Request, path: Path) -> tuple[Checkpoint, Recipe, TrainingData]:
+    parent, asked = checkpoint.load(path), dict(request.recipe)
+    base = progress_of(parent, path).recipe if parent.training else RECIPES[DEFAULT_PRESET]
+    base = RECIPES[request.recipe_name] if request.recipe_name else base
+    if request.quantise:
+        epochs = asked.setdefault(
+            "epochs", asked.get("chip_epochs") or max(default_chip_epochs(base.epochs), 1)
+        )
+        if asked.setdefault("chip_epochs", epochs) != epochs:
+            raise InputError("with --quantise every epoch is a chip epoch; give --epochs alone")
+    recipe = _recipe(base, asked, parent.network.config)
+    return replace(parent, optimiser=None), recipe, _data_for(request, parent, path, recipe)
 
 
-def _resumed(request: Request, path: Path) -> Plan:
+def _resumed(request: Request, path: Path) -> tuple[Checkpoint, Progress, TrainingData]:
     saved = checkpoint.load(path)
-    _check_same_network(request, saved, path)
     progress = progress_of(saved, path)
-    for key, value in request.recipe.items():
-        if (stored := getattr(progress.recipe, key)) != value:
+    with blaming("the recipe"):
+        asked = progress.recipe.changed(**{k: v for k, v in request.recipe.items() if k != "epochs"})
+    for key in request.recipe:
+        value, stored = (
+            request.recipe[key] if key == "epochs" else getattr(asked, key),
+            getattr(progress.recipe, key),
+        )
+        if stored != value:
             raise InputError(f"{path}: that run has {key} {stored}, not {value}, and resumes unchanged")
-    data = split(in_memory(open_dataset(request.data)), saved.network.task, progress.recipe)
+    data = _data_for(request, saved, path, progress.recipe)
     if data.fingerprint != progress.data_sha256:
         raise InputError(f"{path}: that run trained on other clips than those in {request.data}")
     return saved, progress, data
 
 
-def _check_same_network(request: Request, saved: Checkpoint, path: Path) -> None:
-    network = saved.network
-    if request.preset and PRESETS[request.preset] != network.config:
-        raise InputError(f"{path}: its network is not the {request.preset} preset")
-    if request.frames and request.frames != network.task.frames:
-        raise InputError(f"{path}: its network reads {network.task.frames} frames, not {request.frames}")
-
-
-def _changed(recipe: Recipe, changes: dict[str, Any]) -> Recipe:
+def _recipe(base: Recipe, asked: dict[str, Any], config: ModelConfig) -> Recipe:
+    changes, obstacle = dict(asked), export_obstacle(config)
+    if obstacle:
+        changes = {"chip_epochs": 0, "energy_weight": 0} | changes
+    elif isinstance(changes.get("epochs"), int):
+        changes.setdefault("chip_epochs", default_chip_epochs(changes["epochs"]))
     with blaming("the recipe"):
-        return recipe.changed(**changes)
+        recipe = base.changed(**changes)
+    if obstacle and (recipe.chip_epochs or recipe.energy_weight):
+        raise InputError(
+            f"chip epochs and the energy penalty need a variant that can be exported: {obstacle}"
+        )
+    return recipe
+
+
+def _data_for(request: Request, saved: Checkpoint, path: Path, recipe: Recipe) -> TrainingData:
+    config, task = saved.network.config, saved.network.task
+    with blaming("the model"):
+        asked = (PRESETS[request.preset] if request.preset else config).changed(**request.model)
+    if asked != config:
+        raise InputError(f"{path}: its network is not the one that --preset and the other options describe")
+    for what, value, stored in (
+        ("frames", request.frames, task.frames),
+        ("protocol", request.protocol, task.protocol),
+    ):
+        if value and value != stored:
+            raise InputError(f"{path}: its network has {what} {stored}, not {value}")
+    return split(open_dataset(request.data, task.protocol).for_training(), task, recipe)
+
+
+def _teacher(path: Path, recipe: Recipe, data: TrainingData) -> Classifier:
+    teacher = checkpoint.load(path)
+    if teacher.network.task != data.task:
+        raise InputError(f"{path}: a teacher needs its student's layout, classes, persons and frames")
+    if data.validation and teacher.training:
+        theirs = progress_of(teacher, path).recipe
+        if (theirs.validation_subjects, theirs.validation_view) != (
+            recipe.validation_subjects,
+            recipe.validation_view,
+        ):
+            raise InputError(f"{path}: trained with another validation split, which would leak into this one")
+    return teacher.network

@@ -27,8 +27,17 @@ class Recipe(Record):
     label_smoothing: float = Field(default=0.1, ge=0, lt=1)
     auxiliary_weight: float = Field(default=0.03, ge=0)
     clip_norm: float = Field(default=3.0, gt=0)
+    energy_weight: float = Field(default=0, ge=0)  # loss for each microjoule that a clip's spikes cause
+    topology_pruning: float = Field(
+        default=0, ge=0, lt=1
+    )  # the share of the graph matrices that ends at zero
+    teacher_weight: float = Field(
+        default=0.7, ge=0, le=1
+    )  # the teachers' share of the loss, if there are any
+    temperature: float = Field(default=2, gt=0)
     augmentation: Augmentation = Augmentation()
     validation_subjects: tuple[int, ...] | None = None  # None takes the last tenth of them
+    validation_view: int | None = None  # a training camera to hold out instead
 
     @model_validator(mode="after")
     def _chip_epochs_fit(self) -> Self:
@@ -52,6 +61,11 @@ class Recipe(Record):
             return self.learning_rate * (0.1 if done >= self.step_at else 1)
         return self.learning_rate * _falling((done - self.warm_up) / (1 - self.warm_up))
 
+    def pruned_at(self, epoch: float) -> float:
+        """Pruning sets in between 30% and 70% of the float epochs, when the matrices have found their shape."""
+        done = epoch / self.float_epochs if self.float_epochs else 1
+        return self.topology_pruning * min(max((done - 0.3) / 0.4, 0), 1)
+
 
 def default_chip_epochs(epochs: int) -> int:
     """A run of one epoch has none, since batch norm must first learn its statistics."""
@@ -61,6 +75,10 @@ def default_chip_epochs(epochs: int) -> int:
 def _falling(done: float) -> float:
     return (1 + math.cos(math.pi * done)) / 2
 
+
+_TRACKER_ERRORS = Augmentation(
+    pitch_degrees=20, yaw_degrees=110, lost_frames=0.8, joint_noise=0.02, limb_noise=0.1
+)
 
 RECIPES = {
     "paper": Recipe(
@@ -76,6 +94,7 @@ RECIPES = {
         label_smoothing=0,
         augmentation=Augmentation(pitch_degrees=60),
     ),
-    "edge": Recipe(),
+    "edge": Recipe(augmentation=_TRACKER_ERRORS),
+    "baseline": Recipe(epochs=300, chip_epochs=0, augmentation=_TRACKER_ERRORS),
     "tiny": Recipe(epochs=3, chip_epochs=1, learning_rate=0.02),
 }

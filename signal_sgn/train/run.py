@@ -3,26 +3,25 @@
 import json
 import sys
 import time
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
 from tqdm import tqdm
 
 from signal_sgn.errors import InputError, blaming
 from signal_sgn.files import write_text
-from signal_sgn.graph.graph import Arithmetic
 from signal_sgn.model import checkpoint
 from signal_sgn.model.checkpoint import Checkpoint
-from signal_sgn.model.config import ModelConfig
-from signal_sgn.model.network import Network
-from signal_sgn.predictions import accuracy
+from signal_sgn.model.classifier import Classifier
+from signal_sgn.predictions import score
 from signal_sgn.record import Record
-from signal_sgn.skeletons.task import Task
+from signal_sgn.train.cluster import Cluster
 from signal_sgn.train.data import TrainingData
 from signal_sgn.train.inference import Inference
-from signal_sgn.train.loop import make_optimiser, train_epoch
+from signal_sgn.train.loop import Trainer, make_optimiser
 from signal_sgn.train.recipe import Recipe
 
 
@@ -31,7 +30,16 @@ class Progress(Record):
 
     recipe: Recipe
     data_sha256: str
+    teacher_sha256: tuple[str, ...] = ()
     epochs: tuple[dict[str, Any], ...] = ()  # the metrics of each one that is done
+
+
+@dataclass(frozen=True)
+class Plan:
+    start: Checkpoint
+    progress: Progress
+    data: TrainingData
+    teachers: Sequence[Classifier] = ()
 
 
 @dataclass(frozen=True)
@@ -52,42 +60,59 @@ def progress_of(saved: Checkpoint, path: Path) -> Progress:
         return Progress.model_validate(saved.training)
 
 
-def new_network(config: ModelConfig, task: Task, seed: int) -> Network:
-    torch.manual_seed(seed)
-    return Network(config, task)
-
-
-def train(
-    start: Checkpoint, progress: Progress, data: TrainingData, files: RunFiles, device: str = "cpu"
-) -> Checkpoint:
-    """Run the epochs of `progress.recipe` that are not yet done."""
-    network, recipe = start.network.to(device), progress.recipe
-    optimiser = make_optimiser(network, recipe)
-    if start.optimiser:
-        try:
-            optimiser.load_state_dict(start.optimiser)
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{files.unfinished}: its optimiser state is damaged") from error
-    batches, first = data.batch_count(recipe), len(progress.epochs)
-    arithmetic: Arithmetic = start.trained_in
-    with tqdm(total=recipe.epochs * batches, initial=first * batches, unit="batch", disable=None) as bar:
+def train(plan: Plan, files: RunFiles, cluster: Cluster) -> Checkpoint:
+    """Run the epochs of the recipe that are not yet done."""
+    progress, recipe, data = plan.progress, plan.progress.recipe, plan.data
+    trainer = _trainer(plan, files, cluster)
+    state = replace(plan.start, trained_on=np.union1d(plan.start.trained_on, data.digests))
+    batches, first = len(data.batches(recipe, 0)), len(progress.epochs)
+    hidden = None if cluster.leads else True
+    with tqdm(total=recipe.epochs * batches, initial=first * batches, unit="batch", disable=hidden) as bar:
         for epoch in range(first, recipe.epochs):
             began = time.monotonic()
-            arithmetic = "loihi" if epoch >= recipe.float_epochs else "float"
-            metrics: dict[str, Any] = {"epoch": epoch + 1, "arithmetic": arithmetic}
-            metrics |= train_epoch(network, optimiser, data, recipe, epoch, bar.update)
-            predictions = Inference(network, arithmetic, device).predict(data.validation)
-            metrics |= {"validation_accuracy": accuracy(predictions), "seconds": time.monotonic() - began}
+            state = replace(state, trained_in="loihi" if epoch >= recipe.float_epochs else "float")
+            metrics = {
+                "epoch": epoch + 1,
+                "arithmetic": state.trained_in,
+                **trainer.run_epoch(epoch, bar.update),
+            }
+            if not cluster.leads:
+                continue
+            predictions = Inference(state.network, state.trained_in, cluster.device).predict(data.validation)
+            metrics |= {
+                "validation_accuracy": score(predictions).accuracy,
+                "seconds": time.monotonic() - began,
+            }
             progress = progress.changed(epochs=(*progress.epochs, metrics))
-            state = Checkpoint(network, arithmetic, progress.model_dump(), optimiser.state_dict())
+            state = replace(state, training=progress.model_dump(), optimiser=trainer.optimiser.state_dict())
             checkpoint.save(state, files.unfinished)
-            write_text(files.metrics, "".join(json.dumps(row) + "\n" for row in progress.epochs))
+            _write_metrics(progress, files)
             bar.write(_epoch_line(progress))
             sys.stdout.flush()
-    finished = Checkpoint(network.eval(), arithmetic, progress.model_dump())
-    checkpoint.save(finished, files.out)
-    files.unfinished.unlink(missing_ok=True)
+    finished = replace(state, network=state.network.eval(), optimiser=None)
+    if cluster.leads and files.unfinished.exists():
+        checkpoint.save(finished, files.out)
+        _write_metrics(progress, files)
+        files.unfinished.unlink()
     return finished
+
+
+def _trainer(plan: Plan, files: RunFiles, cluster: Cluster) -> Trainer:
+    network, recipe = plan.start.network.to(cluster.device), plan.progress.recipe
+    if (smallest := len(plan.data.batches(recipe, 0)[-1])) < cluster.size:
+        raise InputError(f"a batch of {smallest} clip(s) cannot be shared by {cluster.size} processes")
+    optimiser = make_optimiser(network, recipe)
+    if plan.start.optimiser:
+        try:
+            optimiser.load_state_dict(plan.start.optimiser)
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{files.unfinished}: its optimiser state is damaged") from error
+    teachers = [teacher.to(cluster.device) for teacher in plan.teachers]
+    return Trainer(network, optimiser, plan.data, recipe, teachers, cluster)
+
+
+def _write_metrics(progress: Progress, files: RunFiles) -> None:
+    write_text(files.metrics, "".join(json.dumps(row) + "\n" for row in progress.epochs))
 
 
 def _epoch_line(progress: Progress) -> str:

@@ -27,7 +27,13 @@ def test_one_core_by_hand():
 
 @pytest.mark.parametrize(
     ("resource", "value", "cores"),
-    [("neurons", 32, 2), ("neurons", 8, 8), ("axons_in", 8, 4), ("axons_out", 16, 4), ("synapse_bytes", 416, 2)],
+    [
+        ("neurons", 32, 2),
+        ("neurons", 8, 8),
+        ("axons_in", 8, 4),
+        ("axons_out", 16, 4),
+        ("synapse_bytes", 416, 2),
+    ],
 )
 def test_a_layer_is_split_by_what_limits_it(resource, value, cores):
     mapping = map_to_cores(dense_layer(), limits(**{resource: value}))

@@ -50,8 +50,12 @@ def test_the_split():
     assert crossing["block1_attention_key_lif"] == (False, "spikes")
     assert crossing["block1_attention_route"] == (True, "spike counts")
     assert crossing["block1_frequency_real_conv"] == (False, "real values")
-    assert sorted(n.name for s in chip_segments(GRAPH) for n in s) == sorted(n.name for n in GRAPH if n.on_chip)
-    assert [[n.name for n in chain] for chain in plain_chains(GRAPH)] == [["wavelet_out_conv", "wavelet_out_lif"]]
+    assert sorted(n.name for s in chip_segments(GRAPH) for n in s) == sorted(
+        n.name for n in GRAPH if n.on_chip
+    )
+    assert [[n.name for n in chain] for chain in plain_chains(GRAPH)] == [
+        ["wavelet_out_conv", "wavelet_out_lif"]
+    ]
 
 
 @pytest.mark.parametrize("order", ["paper", "spikes-first"])

@@ -18,7 +18,9 @@ from tests.support.networks import ODD_TASK, SMALL_PAPER, UCLA_TASK, as_sources,
 def test_the_engine_gives_torchs_spikes(config, task, order, arithmetic):
     network = lively_network(config, task)
     engine = Engine(runnable(to_graph(network), arithmetic, order))
-    for trace in Inference(network, arithmetic, order=order).traces(as_sources(random_clips(task, 2, seed=5))):
+    for trace in Inference(network, arithmetic, order=order).traces(
+        as_sources(random_clips(task, 2, seed=5))
+    ):
         runs = engine.run_persons(trace.clip)
         assert list(trace.spikes) != [] and set(trace.spikes) == set(engine.graph.populations)
         for name, spikes in trace.spikes.items():

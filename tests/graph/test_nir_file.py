@@ -30,9 +30,20 @@ def exported(model, tmp_path_factory):
 
 def test_stock_nir_reads_the_chip_as_stock_nodes(exported, model):
     stored = nir.read(exported)
-    assert {type(n) for n in stored.nodes.values()} == {nir.Input, nir.Output, nir.Conv1d, nir.Linear, nir.Scale, nir.LIF}
-    assert {name for name, node in stored.nodes.items() if isinstance(node, nir.LIF)} == set(model.graph.populations)
-    assert {"normalise", "block1_attention_route", "block2_frequency_real_dft", "wavelet_fused"} < set(stored.inputs)
+    assert {type(n) for n in stored.nodes.values()} == {
+        nir.Input,
+        nir.Output,
+        nir.Conv1d,
+        nir.Linear,
+        nir.Scale,
+        nir.LIF,
+    }
+    assert {name for name, node in stored.nodes.items() if isinstance(node, nir.LIF)} == set(
+        model.graph.populations
+    )
+    assert {"normalise", "block1_attention_route", "block2_frequency_real_dft", "wavelet_fused"} < set(
+        stored.inputs
+    )
     lif = stored.nodes["block1_graph_lif"]
     assert lif.tau.shape == (8, 5)
     assert (lif.tau == 2 * STEP_SECONDS).all() and (lif.r == 1).all()
@@ -97,10 +108,19 @@ HOST = "node/metadata/signal_sgn"
         (lambda f: replace(f, f"{HOST}/format_version", 2), "format version 2 is newer"),
         (lambda f: replace(f, f"{HOST}/manifest", "{}"), "Field required"),
         (lambda f: f[f"{HOST}/arrays"].pop("classifier"), "host operations are damaged"),
-        (lambda f: replace(f, f"{HOST}/arrays/classifier/weight", np.ones((1, 1, 2, 3))), "classifier: .* do not fit"),
+        (
+            lambda f: replace(f, f"{HOST}/arrays/classifier/weight", np.ones((1, 1, 2, 3))),
+            "classifier: .* do not fit",
+        ),
         (lambda f: replace(f, f"{HOST}/arrays/normalise/origins", np.arange(5) + 1), "normalise: bad bones"),
-        (lambda f: replace(f, "node/nodes/encoder_conv/weight", np.full((8, 3, 1), np.nan)), "encoder_conv: holds NaN"),
-        (lambda f: replace(f, "node/nodes/encoder_lif/v_reset", np.ones((8, 5))), "encoder_lif: needs a reset to zero"),
+        (
+            lambda f: replace(f, "node/nodes/encoder_conv/weight", np.full((8, 3, 1), np.nan)),
+            "encoder_conv: holds NaN",
+        ),
+        (
+            lambda f: replace(f, "node/nodes/encoder_lif/v_reset", np.ones((8, 5))),
+            "encoder_lif: needs a reset to zero",
+        ),
         (lambda f: f.create_dataset("node/vast", (2**20, 2**20), "f8", chunks=(8, 8)), "past the limit"),
         (lambda f: f.update({"node/other": h5py.ExternalLink("other.h5", "/")}), "points to data elsewhere"),
     ],

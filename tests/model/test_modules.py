@@ -18,7 +18,7 @@ TASK = UCLA_TASK.changed(frames=12)
 
 @pytest.fixture(scope="module")
 def network():
-    config = SMALL_PAPER.changed(streams=("joint", "bone", "motion"), joint_bias=True)
+    config = SMALL_PAPER.changed(streams=("joint", "bone", "joint-motion"), joint_bias=True)
     return lively_network(config, TASK).double().requires_grad_(False)
 
 
@@ -45,7 +45,9 @@ def sn(x):
 
 
 def bn(norm, x):
-    mean, variance, gamma, beta = (t.numpy() for t in (norm.running_mean, norm.running_var, norm.weight, norm.bias))
+    mean, variance, gamma, beta = (
+        t.numpy() for t in (norm.running_mean, norm.running_var, norm.weight, norm.bias)
+    )
     return gamma * (x - mean) / np.sqrt(variance + norm.eps) + beta
 
 
@@ -72,7 +74,9 @@ def encoder(module, xyz):
 
 def graph_conv(module, x):
     weights = np.split(module.conv.weight[0].numpy(), 3)
-    total = sum((x.mT @ pa).mT @ weight for pa, weight in zip(module.topologies.numpy(), weights, strict=True))
+    total = sum(
+        (x.mT @ pa).mT @ weight for pa, weight in zip(module.topologies.numpy(), weights, strict=True)
+    )
     return sn(bn(module.conv.norm, total)) + layer(module.skip, x)  # Eqs. 2 and 3
 
 
@@ -94,20 +98,31 @@ def attention(module, x, topologies):
 
 def frequency(module, x):
     spectrum = np.fft.fft(layer(module.lead, x) * module.window.numpy()[:, None], axis=1)
-    real, imag = conv_bn(module.real, spectrum.real.copy()), conv_bn(module.imag, spectrum.imag.copy())  # Eq. 7
+    real, imag = (
+        conv_bn(module.real, spectrum.real.copy()),
+        conv_bn(module.imag, spectrum.imag.copy()),
+    )  # Eq. 7
     return layer(module.plus_out, sn(real + imag)) + layer(module.minus_out, sn(real - imag))  # Eqs. 8 and 9
 
 
 def block(module, x):
     g = attention(module.attention, graph_conv(module.graph, x), module.graph.topologies)
-    return frequency(module.frequency, g) + g + (frequency(module.residual, x) if module.residual else x)  # Eq. 10
+    return (
+        frequency(module.frequency, g) + g + (frequency(module.residual, x) if module.residual else x)
+    )  # Eq. 10
 
 
 def wavelet(module, spikes, topologies):
     def upsample(band):
-        return functional.interpolate(torch.from_numpy(band).permute(1, 2, 0), 12, mode="linear").permute(2, 0, 1).numpy()
+        return (
+            functional.interpolate(torch.from_numpy(band).permute(1, 2, 0), 12, mode="linear")
+            .permute(2, 0, 1)
+            .numpy()
+        )
 
-    image = functional.conv2d(torch.from_numpy(spikes).permute(2, 0, 1), module.grouped.weight, padding=1, groups=2)
+    image = functional.conv2d(
+        torch.from_numpy(spikes).permute(2, 0, 1), module.grouped.weight, padding=1, groups=2
+    )
     x = bn(module.norm, functional.conv2d(image, module.narrow.weight, padding=1).permute(1, 2, 0).numpy())
     x = np.concatenate([x, x[:4]])
     (low0, low1), (high0, high1) = (np.hsplit(matrix.numpy(), 2) for matrix in (module.low, module.high))
@@ -115,7 +130,9 @@ def wavelet(module, spikes, topologies):
     for level in (1, 2, 3):
         detail, x = x[::2] @ high0.T + x[1::2] @ high1.T, x[::2] @ low0.T + x[1::2] @ low1.T  # Eq. 14
         up = upsample(x)
-        mean = np.stack([up[:, best_sources(topology[:, v], v, 6)].mean(axis=1) for v in range(20)], 1)  # Eq. 16
+        mean = np.stack(
+            [up[:, best_sources(topology[:, v], v, 6)].mean(axis=1) for v in range(20)], 1
+        )  # Eq. 16
         total = total + (upsample(detail) + module.strength.item() * mean if level < 3 else up)  # Eq. 17
     return layer(module.out, total)
 

@@ -74,7 +74,9 @@ def test_the_accounts_by_hand():
 def test_traffic_equals_a_walk_over_single_synapses(seed):
     graph, clip = random_graph(seed)
     netlist = build_netlist(graph)
-    mapping = map_to_cores(netlist, limits(neurons=5, cores_per_tile=2, tiles_east_west=3, tiles_north_south=2))
+    mapping = map_to_cores(
+        netlist, limits(neurons=5, cores_per_tile=2, tiles_east_west=3, tiles_north_south=2)
+    )
     run = Engine(graph).run(clip)
     home = {
         (core.group, v, c): number

@@ -76,7 +76,10 @@ def test_a_neuron_by_hand():
     lif = build.chip("lif", neurons(1, 1, 0.5, 0.5, 0.25), build.chip("in", build.scale(1, clip), clip))
     # h is 1 (not above the threshold), 1.25, 0.25, 0.875, 1.1875
     result = run(build, lif, [1.5, 1, 0, 1, 1])
-    assert (result.logits.tolist(), result.tallies["lif"]) == ([0, 1, 0, 0, 1], Tally(sent=2, neuron_updates=5))
+    assert (result.logits.tolist(), result.tallies["lif"]) == (
+        [0, 1, 0, 0, 1],
+        Tally(sent=2, neuron_updates=5),
+    )
 
 
 def test_routing_by_hand():

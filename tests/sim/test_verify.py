@@ -40,18 +40,30 @@ def test_one_corrupt_weight_names_its_layer(node, layer, arithmetic):
     assert result.first_fault.layer == layer
     assert node == layer or node in result.first_fault.fed_by
     # Fed the reference's spikes, no later layer takes the blame. A DFT feeds two populations.
-    assert {name for name, check in result.layers.items() if check.faulty} <= {layer, layer.replace("plus", "minus")}
+    assert {name for name, check in result.layers.items() if check.faulty} <= {
+        layer,
+        layer.replace("plus", "minus"),
+    }
 
 
-@pytest.mark.parametrize(("margin", "steps", "faulty", "passed"), [(1e-7, 5000, 0, True), (1e-7, 50, 0, False), (1e-3, 5000, 1, False)])
+@pytest.mark.parametrize(
+    ("margin", "steps", "faulty", "passed"),
+    [(1e-7, 5000, 0, True), (1e-7, 50, 0, False), (1e-3, 5000, 1, False)],
+)
 def test_only_rounding_at_the_threshold_is_excused(margin, steps, faulty, passed):
     build = spiking_input(steps, 1, 1)
-    lif = build.chip("lif", neurons(1, 1, threshold=1 + margin), build.chip("one", build.scale(1, "spikes"), "spikes"))
+    lif = build.chip(
+        "lif", neurons(1, 1, threshold=1 + margin), build.chip("one", build.scale(1, "spikes"), "spikes")
+    )
     graph = finished(build, build.host("pool", ops.Pool(), lif))
     # The reference fires in step 7, where the engine's membrane falls short by the margin.
     pulse = np.zeros((steps, 1, 1, 1))
     pulse[7] = 1
     trace = Trace("clip", pulse, np.ones(1), {"spikes": pulse, "lif": pulse}, {"lif": pulse})
     result = verify(graph, [trace], "a test")
-    assert (result.layers["lif"].faulty, result.layers["lif"].rounding, result.passed) == (faulty, 1 - faulty, passed)
+    assert (result.layers["lif"].faulty, result.layers["lif"].rounding, result.passed) == (
+        faulty,
+        1 - faulty,
+        passed,
+    )
     assert (result.first_difference.layer, result.first_difference.step) == ("lif", 7)

@@ -12,7 +12,9 @@ from tests.support.networks import ODD_TASK, UCLA_TASK, as_sources, random_clips
 def test_adjacency_of_three_joints_in_a_row():
     layout = Layout(name="row", joint_names=tuple("abc"), parents=(-1, 0, 1))
     edge = 6**-0.5
-    assert np.allclose(layout.normalised_adjacency(), [[1 / 2, edge, 0], [edge, 1 / 3, edge], [0, edge, 1 / 2]])
+    assert np.allclose(
+        layout.normalised_adjacency(), [[1 / 2, edge, 0], [edge, 1 / 3, edge], [0, edge, 1 / 2]]
+    )
 
 
 @pytest.mark.parametrize("layout", [KINECT_V1, KINECT_V2])
@@ -57,7 +59,7 @@ def test_rotation_by_hand():
 
 def test_augmentation_turns_a_pose_without_bending_it():
     pose = np.random.default_rng(0).normal(size=(1, 1, 20, 3))
-    drawn = Augmentation().draw(pose.repeat(9, axis=0), 4, np.random.default_rng(1))
+    drawn = Augmentation().draw(pose.repeat(9, axis=0), UCLA_TASK, np.random.default_rng(1))
     assert not np.allclose(drawn, pose, atol=0.01)
     assert np.allclose(drawn @ drawn.mT, pose @ pose.mT, atol=1e-5)
 

@@ -21,7 +21,9 @@ def spiking_input(steps, joints, channels):
     """A builder whose population `spikes` repeats a clip of zeros and ones."""
     build = Builder()
     clip = build.host("input", ops.Input(steps, joints, channels))
-    build.chip("spikes", neurons(joints, channels, 0, threshold=0.5), build.chip("in", build.scale(1, clip), clip))
+    build.chip(
+        "spikes", neurons(joints, channels, 0, threshold=0.5), build.chip("in", build.scale(1, clip), clip)
+    )
     return build
 
 
@@ -35,7 +37,9 @@ def encoded(rng, steps, joints):
     build = Builder()
     clip = build.host("input", ops.Input(steps, joints, 3))
     gain, offset = rng.normal(2, 0.5, (joints, 6)), rng.normal(-0.5, 0.3, (joints, 6))
-    build.host("normalise", ops.Normalise(("joint", "motion"), np.zeros(joints, int), gain, offset), clip)
+    build.host(
+        "normalise", ops.Normalise(("joint", "joint-motion"), np.zeros(joints, int), gain, offset), clip
+    )
     return build
 
 
@@ -48,7 +52,11 @@ def read_out(build, rng, spikes, classes=3):
 def random_graph(seed):
     """Every kind of operation, in a random order, with a third of the weights pruned. Returns a clip too."""
     rng = np.random.default_rng(seed)
-    steps, joints, channels = 2 * int(rng.integers(2, 4)), int(rng.integers(3, 6)), 2 * int(rng.integers(2, 4))
+    steps, joints, channels = (
+        2 * int(rng.integers(2, 4)),
+        int(rng.integers(3, 6)),
+        2 * int(rng.integers(2, 4)),
+    )
     build = encoded(rng, steps, joints)
 
     def weights(*shape):
@@ -90,5 +98,7 @@ def random_graph(seed):
     trains = [fire(project("normalise"))]
     for index in rng.permutation(5):
         stage = (mixed, spectral, attended, temporal, lambda x: fire(project(x, taps=3)))[index]
-        trains.append(build.chip(name("sum"), ops.Sum(), stage(trains[-1]), trains[rng.integers(len(trains))]))
+        trains.append(
+            build.chip(name("sum"), ops.Sum(), stage(trains[-1]), trains[rng.integers(len(trains))])
+        )
     return read_out(build, rng, trains[-1]), rng.normal(size=(steps, joints, 3)).astype(np.float32)

@@ -78,7 +78,7 @@ def _normalise(op, clip, out, count, lowered):
         value = joint[t, v, axis]
         if stream == "bone":
             value -= joint[t, op.origins[v], axis]
-        elif stream == "motion":
+        elif stream == "joint-motion":
             value = joint[min(t + 1, len(clip) - 1), v, axis] - value
         value = value * op.gain[v, c] + op.offset[v, c]
         out[t, v, c] = round(value) if lowered else value

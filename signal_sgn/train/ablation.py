@@ -1,0 +1,49 @@
+"""Trains the rows of a table with several seeds. Finished runs are kept, and an unfinished one resumes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from signal_sgn.model.variants import VARIANTS
+from signal_sgn.predictions import Score, score, unseen
+from signal_sgn.train.cluster import Cluster
+from signal_sgn.train.inference import Inference
+from signal_sgn.train.plan import DEFAULT_PRESET, Request, plan
+from signal_sgn.train.run import RunFiles, train
+
+
+@dataclass(frozen=True)
+class AblationRun:
+    row: str
+    seed: int
+    parameters: int
+    scores: dict[str, Score]
+
+
+def run_table(
+    rows: Sequence[str], seeds: int, request: Request, folder: Path, cluster: Cluster
+) -> Iterator[AblationRun]:
+    """All rows train in float unless asked otherwise, since not all can be lowered."""
+    folder.mkdir(exist_ok=True)
+    for seed in range(seeds):
+        for row in rows:
+            asked = replace(
+                request,
+                preset=request.preset or DEFAULT_PRESET,
+                model=request.model | VARIANTS[row],
+                recipe={"chip_epochs": 0} | request.recipe | {"seed": seed},
+            )
+            files = RunFiles(folder / f"{row}-seed{seed}.pt")
+            with cluster.leader_first():
+                planned = plan(asked, files, resume=True)
+            if cluster.leads:
+                print(f"Row {row}, seed {seed}", flush=True)
+            finished = train(planned, files, cluster)
+            inference = Inference(finished.network, finished.trained_in, cluster.device)
+            test = inference.predict(planned.data.test)
+            scores = {
+                "validation": score(inference.predict(planned.data.validation)),
+                "test": score(test),
+                "unseen": score(unseen(test, [finished.trained_on])),
+            }
+            yield AblationRun(row, seed, finished.network.parameter_count(), scores)

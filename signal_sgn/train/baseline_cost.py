@@ -1,0 +1,29 @@
+"""The non-spiking baseline's operations, counted by the rules that the spiking networks get."""
+
+from collections.abc import Sequence
+
+import torch
+
+from signal_sgn.model.baseline import Baseline
+from signal_sgn.sim.operations import normalisation_tally
+from signal_sgn.skeletons.sources import ClipSource
+
+
+@torch.no_grad()
+def count_operations(network: Baseline, sources: Sequence[ClipSource]) -> tuple[int, int]:
+    """(ACs, MACs) over all clips. Batch norm is folded in; a bias and a ReLU are each an AC."""
+    config, task = network.config, network.task
+    scaling = normalisation_tally(config.scaling, config.streams, task.frames * task.layout.joints)
+    ac = mac = 0
+    for source in sources:
+        clip = torch.from_numpy(task.resample(task.load(source)))[None]
+        values = network.activations(clip.to(network.classifier.weight))
+        for layer, x, y in zip(network.layers, values, values[1:], strict=False):
+            mac += int(((x != 0) * torch.count_nonzero(layer.get_parameter("weight")[0], dim=1)).sum())
+            ac += 2 * y.numel()
+        pooled = values[-1].sum(dim=(0, 1))
+        mac += int(torch.count_nonzero(values[-1])) + int(
+            torch.count_nonzero(network.classifier.weight[:, pooled != 0])
+        )
+        ac, mac = ac + task.persons * scaling.ac + len(task.class_names), mac + task.persons * scaling.mac
+    return ac, mac

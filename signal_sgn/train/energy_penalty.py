@@ -1,0 +1,66 @@
+"""The part of the counted energy that training can change, as a differentiable term of the loss.
+
+With spikes convolved first, a spike's cost is fixed by the wiring behind it, so the energy of all ACs is
+linear in the spikes. The MACs read values that are hardly ever zero, and so do not depend on them.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+from torch import Tensor
+
+from signal_sgn.deploy.reorder import reorder
+from signal_sgn.export.network import to_graph
+from signal_sgn.graph import ops
+from signal_sgn.graph.graph import Graph, Node
+from signal_sgn.model.classifier import Classifier
+from signal_sgn.sim.energy import AC_FJ
+
+_FJ_PER_MICROJOULE = 1e9
+
+
+@contextmanager
+def metering(network: Classifier) -> Iterator[list[Tensor]]:
+    """Inside, each forward pass appends the microjoules that each population's spikes cause."""
+    graph = reorder(to_graph(network), "spikes-first")
+    readings: list[Tensor] = []
+
+    def read(price: np.ndarray, _module: object, _inputs: object, spikes: Tensor) -> None:
+        readings.append((spikes.sum(dim=(0, 1)) * spikes.new_tensor(price)).sum())
+
+    hooks = [
+        population.register_forward_hook(
+            partial(read, acs_per_spike(graph, name) * AC_FJ / _FJ_PER_MICROJOULE)
+        )
+        for name, population in network.populations().items()
+    ]
+    try:
+        yield readings
+    finally:
+        for hook in hooks:
+            hook.remove()
+
+
+def acs_per_spike(graph: Graph, name: str) -> np.ndarray:
+    """[joints, channels]. Routing is taken at its mean, and the attention scores are left out."""
+    total = np.zeros(graph.signals[name].shape[1:])
+    for reader in graph.consumers[name]:
+        total += _acs_in(graph, reader, name)
+    return total
+
+
+def _acs_in(graph: Graph, reader: Node, name: str) -> np.ndarray | float:
+    match op := reader.op:
+        case ops.Conv():
+            return np.count_nonzero(op.weight, axis=(0, 1, 3))
+        case ops.Scale():
+            return op.weight != 0
+        case ops.Sum():
+            return acs_per_spike(graph, reader.name)
+        case ops.Route() if name == reader.inputs[-1]:
+            return op.neighbours * (1 + acs_per_spike(graph, reader.name).mean())
+        case ops.Pool():
+            return 1
+    return 0
