@@ -34,3 +34,7 @@ def _run(arguments: Namespace) -> None:
         document = results.ablation(runs)
         results.write_json(path := arguments.out / f"{arguments.table}.json", document)
         print(f"{terminal.ablation(document)}\n\nWrote {path}")
+
+
+if __name__ == "__main__":  # as torchrun starts it
+    raise SystemExit(main())

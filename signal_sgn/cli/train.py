@@ -55,3 +55,7 @@ def _run(arguments: Namespace) -> None:
         )
         scores = results.scores(predictions, planned.data.task.class_names, [finished.trained_on])
         print(terminal.accuracy(scores) if predictions else "The data has no test split.")
+
+
+if __name__ == "__main__":  # as torchrun starts it
+    raise SystemExit(main())

@@ -104,8 +104,8 @@ def read_model(path: Path) -> Model:
         try:
             manifest = _Manifest.model_validate_json(metadata["manifest"])
             graph = Graph(tuple(_nodes(stored, manifest, metadata["arrays"])))
-            trained_on = metadata["trained_on"].astype(np.int64).ravel()
-        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            trained_on = metadata["trained_on"].astype(np.int64, casting="safe").ravel()
+        except (KeyError, TypeError, AttributeError) as error:
             raise InputError(f"its host operations are damaged ({error!r})") from error
         return Model(graph, manifest.task, manifest.parameters, manifest.trained_in, trained_on)
 

@@ -11,11 +11,9 @@ from signal_sgn.model.config import ModelConfig
 from signal_sgn.model.layers import SpikingLayer
 from signal_sgn.model.neuron import Population
 
-_SCALE = 0.125  # Spikformer's, in place of a softmax
-
 
 class SpikingSelfAttention(nn.Module):
-    """SSA, from Spikformer: out(SN(Q K^T V x scale)) for each head."""
+    """SSA, from Spikformer: out(SN(Q K^T V / sqrt(d))) for each head."""
 
     def __init__(self, channels: int, config: ModelConfig) -> None:
         super().__init__()
@@ -23,7 +21,8 @@ class SpikingSelfAttention(nn.Module):
         self.query = SpikingLayer(channels, channels, config)
         self.key = SpikingLayer(channels, channels, config)
         self.value = SpikingLayer(channels, channels, config)
-        self.lif = Population(config)
+        # With no batch norm in front of it, this population gets half the threshold.
+        self.lif = Population(config.changed(threshold=config.threshold / 2))
         self.out = SpikingLayer(channels, channels, config)
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
@@ -34,7 +33,7 @@ class SpikingSelfAttention(nn.Module):
 
     def _product(self, *qkv: Tensor) -> Tensor:
         query, key, value = (x.unflatten(-1, (self.heads, -1)).transpose(-2, -3) for x in qkv)
-        return _SCALE * (query @ key.mT @ value).transpose(-2, -3).flatten(-2)
+        return query.shape[-1] ** -0.5 * (query @ key.mT @ value).transpose(-2, -3).flatten(-2)
 
 
 class SpikeDrivenAttention(SpikingSelfAttention):

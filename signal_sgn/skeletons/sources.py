@@ -28,6 +28,7 @@ class Dataset:
     test: tuple[ClipSource, ...] = ()
     class_names: tuple[str, ...] | None = None
     layout: Layout | None = None
+    persons: int = 1  # the least that a model of it should read
     protocol: Protocol | None = None
     notes: tuple[str, ...] = ()  # what its reader changed or left out
     is_cached: bool = False  # whether reading a clip again is cheap

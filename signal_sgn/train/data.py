@@ -42,7 +42,7 @@ class TrainingData:
 
 
 def infer_task(dataset: Dataset, frames: int) -> Task:
-    persons = classes = joints = 0
+    persons, classes, joints = dataset.persons, 0, 0
     for clip in (source.read() for source in _training_clips(dataset)):
         persons, classes = max(persons, clip.xyz.shape[1]), max(classes, 1 + (clip.label or 0))
         joints = joints or clip.xyz.shape[2]

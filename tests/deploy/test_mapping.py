@@ -68,11 +68,11 @@ def test_what_cannot_fit_gives_the_layer_the_count_and_the_limit():
         map_to_cores(dense_layer(), limits(axons_in=7))
     mapping = map_to_cores(dense_layer(), limits(neurons=16, tiles_east_west=1, tiles_north_south=1))
     assert (len(mapping.cores), mapping.chips) == (6, 2)
-    check_budget(mapping, max_cores=6, max_chips=2)
-    with pytest.raises(CheckFailed, match=r"layer lif takes 4 core.*makes 6 against the limit of 5"):
-        check_budget(mapping, max_cores=5)
-    with pytest.raises(CheckFailed, match="limit of 4 on 1 chip"):
-        check_budget(mapping, max_chips=1)
+    check_budget([mapping], max_cores=6, max_chips=2)
+    with pytest.raises(CheckFailed, match=r"layer lif takes 4 core.*limit of 5 core.*6 cores are needed"):
+        check_budget([mapping], max_cores=5)
+    with pytest.raises(CheckFailed, match=r"layer spikes .*limit of 2 chip.*4 chips are needed"):
+        check_budget([mapping, mapping], max_chips=2)
 
 
 def test_a_residual_branch_waits_for_the_deep_one():

@@ -112,7 +112,7 @@ HOST = "node/metadata/signal_sgn"
             lambda f: replace(f, f"{HOST}/arrays/classifier/weight", np.ones((1, 1, 2, 3))),
             "classifier: .* do not fit",
         ),
-        (lambda f: replace(f, f"{HOST}/arrays/normalise/origins", np.arange(5) + 1), "normalise: bad bones"),
+        (lambda f: replace(f, f"{HOST}/arrays/normalise/origins", np.arange(5) * 2), "normalise: bad bones"),
         (
             lambda f: replace(f, "node/nodes/encoder_conv/weight", np.full((8, 3, 1), np.nan)),
             "encoder_conv: holds NaN",

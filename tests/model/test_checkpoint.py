@@ -1,5 +1,6 @@
 import pathlib
 
+import numpy as np
 import pytest
 import torch
 
@@ -11,10 +12,11 @@ from tests.support.networks import ODD_TASK, SMALL_PAPER, lively_network, random
 
 def test_a_checkpoint_alone_repeats_its_network(tmp_path):
     network = lively_network(SMALL_PAPER, ODD_TASK)
-    checkpoint.save(Checkpoint(network, "loihi", {"seed": 3}), tmp_path / "a.pt")
+    checkpoint.save(Checkpoint(network, "loihi", {"seed": 3}, np.array([-5, 7])), tmp_path / "a.pt")
     loaded = checkpoint.load(tmp_path / "a.pt")
     assert (loaded.network.config, loaded.network.task) == (SMALL_PAPER, ODD_TASK)
     assert (loaded.trained_in, loaded.training) == ("loihi", {"seed": 3})
+    assert loaded.trained_on.tolist() == [-5, 7]
     clips = torch.from_numpy(random_clips(ODD_TASK, 2))
     assert torch.equal(loaded.network(clips).main, network(clips).main)
 

@@ -7,8 +7,9 @@ from torch.nn import functional
 
 from signal_sgn.model.attention import rank_neighbours
 from signal_sgn.model.config import PRESETS
+from signal_sgn.model.encoder import streams_of
 from signal_sgn.model.layers import product
-from signal_sgn.model.network import Network
+from signal_sgn.model.network import Network, build_network
 from signal_sgn.model.wavelet_filters import legendre_filters
 from signal_sgn.skeletons.layouts import KINECT_V2
 from tests.support.networks import ODD_TASK, SMALL_PAPER, UCLA_TASK, lively_network, random_clips
@@ -142,6 +143,17 @@ def test_encoder(network):
     assert_same_spikes(call(network.encoder, xyz), encoder(network.encoder, xyz))
 
 
+def test_scaling_by_body_by_hand():
+    # Two joints, 2 apart and then 4 apart, while the root jumps by 8.
+    xyz = torch.tensor([[[1.0, 1, 1], [1, 3, 1]], [[9, 1, 1], [9, 5, 1]]])[:, None]
+    features = streams_of(xyz, "body", ("joint", "bone", "joint-motion", "bone-motion"), [0, 0])[:, 0]
+    assert features[:, 1].tolist() == [
+        [0, 0.5, 0, 0, 0.5, 0, 1, 0.5, 0, 0, 0.5, 0],
+        [0, 1, 0, 0, 1, 0] + [0] * 6,
+    ]
+    assert features[0, 0].tolist() == [0] * 6 + [1] + [0] * 5
+
+
 def test_graph_convolution(network):
     module = network.block2.graph
     assert_same_spikes(call(module, counts(8)), graph_conv(module, counts(8)))
@@ -212,7 +224,7 @@ def test_order_one_is_the_haar_wavelet():
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_parameter_gets_a_gradient(preset):
     torch.manual_seed(0)
-    network = Network(PRESETS[preset], UCLA_TASK)
+    network = build_network(PRESETS[preset], UCLA_TASK)
     logits = network(torch.from_numpy(random_clips(UCLA_TASK, 2))).main
     functional.cross_entropy(logits, torch.tensor([0, 1])).backward()
     assert [name for name, p in network.named_parameters() if p.grad is None or not p.grad.any()] == []

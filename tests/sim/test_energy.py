@@ -13,7 +13,7 @@ from signal_sgn.deploy.reorder import reorder
 from signal_sgn.export.network import to_model
 from signal_sgn.graph import ops
 from signal_sgn.model.checkpoint import Checkpoint
-from signal_sgn.report import results
+from signal_sgn.report import accounts
 from signal_sgn.sim.energy import ROWS, Accountant, ClipCounts
 from signal_sgn.sim.engine import Engine
 from signal_sgn.sim.simulation import simulate
@@ -32,7 +32,8 @@ def model():
 
 
 def report(model, clips, backend="float", order="spikes-first", threads=1, profile=PROFILE):
-    return results.simulation(simulate(deploy(model, backend, profile, order), clips, threads))
+    result = simulate(deploy(model, backend, profile, order), clips, threads)
+    return accounts.with_accounts({"clips": [{}] * len(clips)}, [result])
 
 
 def price(graph, clip, order):

@@ -6,7 +6,13 @@ import io
 import json
 from typing import NamedTuple
 
-_MODULES = {"sgn-train": "train", "sgn-eval": "evaluate", "sgn-export": "export", "sgn-sim": "simulate"}
+_MODULES = {
+    "sgn-train": "train",
+    "sgn-ablate": "ablate",
+    "sgn-eval": "evaluate",
+    "sgn-export": "export",
+    "sgn-sim": "simulate",
+}
 
 
 class Outcome(NamedTuple):
@@ -28,7 +34,7 @@ def run(command, *arguments):
 
 def succeed(command, *arguments):
     outcome = run(command, *arguments)
-    assert (outcome.status, outcome.err) == (0, "")
+    assert (outcome.status, outcome.err) == (0, ""), outcome.err
     return outcome.out
 
 

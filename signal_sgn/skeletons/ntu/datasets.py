@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from signal_sgn.errors import InputError, blaming
 from signal_sgn.parallel import available_cores, ordered_map
+from signal_sgn.skeletons.clips import MAX_PERSONS
 from signal_sgn.skeletons.layouts import KINECT_V2
 from signal_sgn.skeletons.members import Member, check_unique_names, list_members
 from signal_sgn.skeletons.ntu import packed
@@ -135,4 +136,6 @@ def _dataset(path: Path, clips: Sequence[CachedClip], side: Side, protocol: Prot
     classes = class_count(protocol) if protocol else 60 if max(c.label or 0 for c in clips) < 60 else 120
     names = tuple(f"A{action:03}" for action in range(1, classes + 1))
     train, test = tuple(sources["train"]), tuple(sources["test"])
-    return Dataset(str(path), train, test, names, KINECT_V2, protocol, tuple(notes), is_cached=True)
+    return Dataset(
+        str(path), train, test, names, KINECT_V2, MAX_PERSONS, protocol, tuple(notes), is_cached=True
+    )

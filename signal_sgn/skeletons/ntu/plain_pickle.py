@@ -38,8 +38,11 @@ class PickledArray:
         return np.array(self._values, dtype, copy=copy)
 
 
-def _from_buffer(content: bytes, kind: _Type, shape: tuple[int, ...], order: Any = "C") -> np.ndarray:
-    return np.frombuffer(content, kind.dtype).reshape(shape, order=order)
+def _from_buffer(
+    content: bytes, kind: _Type, shape: tuple[int, ...], order: Any = "C", axes: Any = None
+) -> np.ndarray:
+    values = np.frombuffer(content, kind.dtype)
+    return values.reshape(shape).transpose(axes) if order == "K" else values.reshape(shape, order=order)
 
 
 _STAND_INS = {

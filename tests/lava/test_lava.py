@@ -1,0 +1,178 @@
+"""Real Lava and lava-dl, with no mock. `make test-lava` runs these."""
+
+import json
+import os
+import signal
+import subprocess
+import threading
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from signal_sgn.cli.models import open_model
+from signal_sgn.deploy.deployment import deploy, runnable
+from signal_sgn.deploy.netlist import build_netlist
+from signal_sgn.deploy.netx import write_netx
+from signal_sgn.deploy.partition import plain_chains
+from signal_sgn.deploy.profile import load_profile
+from signal_sgn.export.network import to_model
+from signal_sgn.graph import ops
+from signal_sgn.graph.graph import Graph, Model
+from signal_sgn.model import checkpoint
+from signal_sgn.model.config import PRESETS
+from signal_sgn.sim import lava
+from signal_sgn.sim.engine import Engine
+from signal_sgn.sim.supervisor import run_supervised
+from signal_sgn.skeletons.datasets import open_dataset
+from signal_sgn.skeletons.layouts import Layout
+from tests.support.commands import refusal, report, succeed
+from tests.support.graphs import conv, encoded, neurons, random_graph, read_out
+from tests.support.networks import ODD_TASK, SMALL_PAPER, UCLA_TASK, as_sources, lively_network, random_clips
+
+pytestmark = pytest.mark.lava
+PATIENCE = 600
+
+
+@pytest.fixture(scope="module")
+def python():
+    return lava.find_interpreter(PATIENCE)
+
+
+def assert_equal_in_lava(model, python, count=3, order="spikes-first"):
+    deployment = deploy(model, "loihi", load_profile(), order)
+    _, check = lava.run_and_compare(deployment, as_sources(random_clips(model.task, count)), python, PATIENCE)
+    assert (check.passed, check.differing_cells, check.clips) == (True, 0, count)
+
+
+def assert_command_agrees(model, clips, ucla, tmp_path):
+    options = model, "--data", ucla, "--limit", clips, "--timeout", PATIENCE, "--backend"
+    in_lava, in_engine = (report(tmp_path, "sgn-sim", *options, backend) for backend in ("lava", "loihi"))
+    (check,) = in_lava["checks"]
+    assert (check["reference"], check["differing_cells"]) == ("Lava", 0)
+    assert check["cells"] == in_engine["events"]["neuron_updates"]
+    assert in_lava["clips"] == in_engine["clips"]
+    assert all(layer["spikes"] for layer in in_engine["layers"] if layer["neuron_updates"])
+
+
+def test_ucla_edge_on_20_real_clips_back_to_back(ucla, tmp_path):
+    assert_command_agrees("ucla-edge", 20, ucla, tmp_path)
+
+
+def test_the_paper_preset_on_2_real_clips(ucla, tmp_path):
+    clips = np.stack([UCLA_TASK.resample(source.read()) for source in open_dataset(ucla).train[::255]])
+    checkpoint.save(
+        checkpoint.Checkpoint(lively_network(PRESETS["paper"], clips=clips)), tmp_path / "paper.pt"
+    )
+    assert_command_agrees(tmp_path / "paper.pt", 2, ucla, tmp_path)
+
+
+def test_two_persons_odd_frames_and_the_papers_order(python):
+    config = SMALL_PAPER.changed(widths=(12,), scores="topology", shift="up")
+    assert_equal_in_lava(
+        to_model(checkpoint.Checkpoint(lively_network(config, ODD_TASK))), python, order="paper"
+    )
+
+
+@pytest.mark.parametrize("silenced", [False, True], ids=["as drawn", "with all-zero layers"])
+def test_a_random_graph(python, silenced):
+    graph, clip = random_graph(3)
+    if silenced:
+        names = [node.name for node in graph if node.on_chip and isinstance(node.op, ops.Conv)][1::3]
+        graph = Graph(
+            tuple(replace(n, op=ops.Conv(0 * n.op.weight)) if n.name in names else n for n in graph)
+        )
+    steps, joints, _ = clip.shape
+    layout = Layout(name="any", joint_names=tuple("abcdef"[:joints]), parents=(-1,) * joints)
+    assert_equal_in_lava(
+        Model(graph, ODD_TASK.changed(layout=layout, frames=steps, persons=1), 0, "float"), python
+    )
+
+
+def test_an_unbalanced_delay_is_caught(python, tiny_checkpoint, monkeypatch):
+    def unbalanced(graph):
+        netlist = build_netlist(graph)
+        return replace(netlist, connections=tuple(replace(c, delay=0) for c in netlist.connections))
+
+    monkeypatch.setattr("signal_sgn.deploy.deployment.build_netlist", unbalanced)
+    message = refusal("sgn-sim", tiny_checkpoint, "--backend", "lava", "--limit", 1, status=1)
+    assert "differs from Lava" in message and "layer block1_frequency_plus_lif" in message
+
+
+def test_the_folder_runs_with_lava_and_numpy_alone(python, tiny_checkpoint, clips_folder, tmp_path):
+    succeed("sgn-export", "--to", "lava", tiny_checkpoint, "-o", tmp_path / "first place")
+    folder = (tmp_path / "first place").rename(tmp_path / "moved")
+    clip = clips_folder / "a01_s01_e00_v03.json"
+    np.save(tmp_path / "clip.npy", json.loads(clip.read_text())["skeletons"])
+    program = (
+        "import runpy, sys; sys.modules.update(dict.fromkeys(['torch', 'h5py', 'signal_sgn', 'lava.lib']));"
+        f"sys.path.insert(0, {str(folder)!r}); runpy.run_path({str(folder / 'run.py')!r}, run_name='__main__')"
+    )
+    run_supervised(
+        [python, "-I", "-c", program, str(tmp_path / "clip.npy"), str(tmp_path / "out")], "Lava", PATIENCE
+    )
+    expected = report(tmp_path, "sgn-sim", tiny_checkpoint, "--data", clip, "--backend", "loihi")
+    assert np.load(tmp_path / "out/logits.npy").tolist() == [expected["clips"][0]["logits"]]
+
+
+def lava_processes():
+    found = subprocess.run(["pgrep", "-f", "sgn-lava-.*run.py"], capture_output=True, text=True)
+    return sorted(map(int, found.stdout.split()))
+
+
+def test_a_hung_lava_is_stopped_and_leaves_nothing_behind(python, tiny_checkpoint, clips_folder):
+    def freeze_one_process():
+        while len(running := lava_processes()) < 30:
+            time.sleep(0.2)
+        os.kill(running[-1], signal.SIGSTOP)
+
+    memory = set(Path("/dev/shm").glob("psm_*"))
+    threading.Thread(target=freeze_one_process, daemon=True).start()
+    message = refusal(
+        "sgn-sim", tiny_checkpoint, "--data", clips_folder, "--backend", "lava", "--timeout", 40
+    )
+    assert "no progress for 40 s" in message
+    assert (lava_processes(), set(Path("/dev/shm").glob("psm_*")) - memory) == ([], set())
+
+
+def assert_netx_agrees(python, graph, path, clips):
+    (chain,) = plain_chains(graph)
+    runs = [Engine(graph).run(clip) for clip in clips]
+    given, expected = (
+        np.concatenate([run.values[name] for run in runs]) for name in (chain[0].inputs[0], chain[-1].name)
+    )
+    np.save(path.with_name("in.npy"), given)
+    arguments = (
+        Path(__file__).with_name("run_netx.py"),
+        path,
+        path.with_name("in.npy"),
+        path.with_name("out.npy"),
+    )
+    run_supervised([python, "-I", *map(str, arguments)], "netx", PATIENCE)
+    assert 0.01 < expected.mean() < 0.99
+    assert np.array_equal(np.load(path.with_name("out.npy")), expected)
+
+
+def test_netx_runs_the_exported_chain(python, ucla, tmp_path):
+    succeed("sgn-export", "--to", "lava", "ucla-edge", "-o", tmp_path / "edge")
+    (path,) = (tmp_path / "edge/netx").iterdir()
+    model, _ = open_model("ucla-edge")
+    clips = [model.task.resample(source.read())[:, 0] for source in open_dataset(ucla).for_evaluation(3)]
+    assert_netx_agrees(python, runnable(model.graph, "loihi"), path, clips)
+
+
+def test_netx_runs_a_deep_chain_with_wide_kernels(python, tmp_path):
+    rng = np.random.default_rng(0)
+    build, x = encoded(rng, 8, 5), "normalise"
+    for depth, (taps, width) in enumerate([(1, 7), (3, 4), (5, 6)]):
+        synapses = build.chip(
+            f"conv{depth}", conv(rng.normal(0.1, 0.5, (taps, build.signals[x].channels, width))), x
+        )
+        x = build.chip(
+            f"lif{depth}", neurons(5, width, 0.75, bias=rng.normal(0.1, 0.2, (5, width))), synapses
+        )
+    graph = runnable(read_out(build, rng, x), "loihi")
+    write_netx(graph, plain_chains(graph)[0], tmp_path / "chain.h5")
+    assert_netx_agrees(python, graph, tmp_path / "chain.h5", rng.normal(size=(3, 8, 5, 3)))
