@@ -32,7 +32,7 @@ def _run(arguments: Namespace) -> None:
     profile = load_profile(arguments.profile)
     model, source = open_model(arguments.model)
     arithmetic = "loihi" if arguments.to == "lava" else model.trained_in
-    deployment = deploy(model, arithmetic, profile, arguments.order)
+    deployment = deploy(model.graph, arithmetic, profile, arguments.order)
     check_budget([deployment.mapping], arguments.max_cores, arguments.max_chips)
     named = Path(arguments.model)
     notes = []

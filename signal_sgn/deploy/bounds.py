@@ -34,7 +34,7 @@ class Bounds:
 
 
 def of_normalise(op: ops.Normalise) -> Bounds:
-    """After min-max, joints lie in [0, 1], and each difference doubles the range. By body, all is in [-1, 1]."""
+    """Min-max puts joints in [0, 1], and each difference doubles that. By body, all is in [-1, 1]."""
     after_min_max = {"joint": (0, 1), "bone-motion": (-2, 2)} if op.scaling == "min-max" else {}
     extremes = np.repeat([after_min_max.get(stream, (-1, 1)) for stream in op.streams], 3, axis=0)
     return Bounds.around(extremes.T[:, None] * op.gain + op.offset)
@@ -44,7 +44,7 @@ def of_synapses(op: ops.Synapses, x: Bounds) -> Bounds:
     up, down = np.maximum(op.weight, 0.0), np.minimum(op.weight, 0.0)
     extremes = [_apply(op, up, a) + _apply(op, down, b) for a, b in ((x.low, x.high), (x.high, x.low))]
     bounds = Bounds.around(np.stack(extremes)) * 2.0**-op.shift
-    return bounds + Bounds.around(op.bias) if isinstance(op, ops.Conv) and op.bias is not None else bounds
+    return bounds if op.bias is None else bounds + Bounds.around(op.bias)
 
 
 def _apply(op: ops.Synapses, weight: np.ndarray, x: np.ndarray) -> np.ndarray:
@@ -52,6 +52,8 @@ def _apply(op: ops.Synapses, weight: np.ndarray, x: np.ndarray) -> np.ndarray:
     if isinstance(op, ops.Conv):
         by_input = weight.sum(axis=(0, 1)) * x[:, None]
         return by_input.reshape(op.groups, -1, weight.shape[-1]).sum(axis=1).ravel()
+    if isinstance(op, ops.Sparse):
+        return np.bincount(op.targets, weight * x[op.sources], op.width)
     if isinstance(op, ops.JointMix):
         return weight.sum(axis=0) * x
     if isinstance(op, ops.TimeMix):

@@ -7,12 +7,13 @@ from signal_sgn.deploy.netlist import build_netlist
 from signal_sgn.deploy.profile import Profile
 from signal_sgn.deploy.quantise import quantise
 from signal_sgn.deploy.reorder import Order, reorder
-from signal_sgn.graph.graph import Arithmetic, Graph, Model
+from signal_sgn.graph.graph import Arithmetic, Graph
 
 
 @dataclass(frozen=True)
 class Deployment:
-    model: Model
+    source: Graph  # in float, as it was given
+    persons: int
     order: Order
     profile: Profile
     mapping: Mapping
@@ -22,10 +23,6 @@ class Deployment:
         """The graph as it runs."""
         return self.mapping.netlist.graph
 
-    @property
-    def persons(self) -> int:
-        return self.model.task.persons
-
 
 def runnable(graph: Graph, arithmetic: Arithmetic, order: Order = "spikes-first") -> Graph:
     graph = reorder(graph, order)
@@ -33,7 +30,7 @@ def runnable(graph: Graph, arithmetic: Arithmetic, order: Order = "spikes-first"
 
 
 def deploy(
-    model: Model, arithmetic: Arithmetic, profile: Profile, order: Order = "spikes-first"
+    graph: Graph, arithmetic: Arithmetic, profile: Profile, order: Order = "spikes-first", persons: int = 1
 ) -> Deployment:
-    netlist = build_netlist(runnable(model.graph, arithmetic, order))
-    return Deployment(model, order, profile, map_to_cores(netlist, profile.limits))
+    netlist = build_netlist(runnable(graph, arithmetic, order))
+    return Deployment(graph, persons, order, profile, map_to_cores(netlist, profile.limits))

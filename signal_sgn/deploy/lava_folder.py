@@ -102,7 +102,7 @@ def _sender(netlist: Netlist, name: str) -> dict[str, Any]:
 def _connection(graph: Graph, connection: Connection) -> dict[str, Any]:
     if connection.delay > loihi.DELAY_MAX:
         raise InputError(
-            f"node {connection.node}: needs a delay of {connection.delay} steps; Loihi allows {loihi.DELAY_MAX}"
+            f"node {connection.node}: its delay of {connection.delay} steps is past Loihi's {loihi.DELAY_MAX}"
         )
     source = graph.signals[connection.source]
     is_binary = source.carries is Carries.SPIKES

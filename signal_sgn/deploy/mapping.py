@@ -1,4 +1,4 @@
-"""Places each group of neurons on cores, splitting it by joints and channels until every core is in its limits.
+"""Places each group of neurons on cores, splitting it by joints and channels until all are within limits.
 
 A core holds part of one group only. Synapses are stored one by one, as the Lava export builds them.
 """
@@ -9,11 +9,10 @@ from itertools import product
 
 import numpy as np
 
-from signal_sgn.deploy.netlist import Connection, Netlist
+from signal_sgn.deploy.netlist import Netlist
 from signal_sgn.deploy.profile import Limits
+from signal_sgn.deploy.reach import Reach
 from signal_sgn.errors import CheckFailed
-from signal_sgn.graph import ops
-from signal_sgn.graph.signal import Signal
 
 _WEIGHT_BITS = 8
 _DELAY_BITS = 6
@@ -40,6 +39,7 @@ class Mapping:
     netlist: Netlist
     limits: Limits
     cores: tuple[Core, ...]
+    problems: tuple[str, ...]  # limits that even a single neuron passes, and that its group ignores
 
     @property
     def chips(self) -> int:
@@ -67,20 +67,31 @@ def map_to_cores(netlist: Netlist, limits: Limits) -> Mapping:
         for name in stage.inputs:
             axons_out[name] += 1
     cores: list[Core] = []
+    problems: list[str] = []
     # A neuron needs an axon for each core that it reaches, so its targets are placed first.
     for group in reversed(netlist.groups):
         incoming = [Reach(c, signals[c.source]) for c in netlist.connections if c.target == group]
-        placed = _split(group, incoming, axons_out[group], limits)
+        allowed = {name: getattr(limits, name).value for name in RESOURCES}
+        for name, needed in _largest_neuron(incoming, axons_out[group]).items():
+            if needed > allowed[name]:
+                limit = allowed.pop(name)
+                problems.insert(
+                    0,
+                    f"a neuron of layer {group} needs {needed:,} {RESOURCES[name]}, and a core has {limit:,}",
+                )
+        placed = _split(group, incoming, axons_out[group], allowed)
         for core, reach in product(placed, incoming):
             axons_out[reach.connection.source] += reach.into(core.joints, core.channels) > 0
         cores = placed + cores
-    return Mapping(netlist, limits, tuple(cores))
+    return Mapping(netlist, limits, tuple(cores), tuple(problems))
 
 
 def check_budget(
     mappings: Sequence[Mapping], max_cores: int | None = None, max_chips: int | None = None
 ) -> None:
     """The members of an ensemble add up, each on chips of its own."""
+    for problem in (problem for mapping in mappings for problem in mapping.problems):
+        raise CheckFailed(f"does not fit: {problem}")
     for budget, unit in ((max_cores, "core"), (max_chips, "chip")):
         used, size = 0, mappings[0].limits.cores_per_chip if unit == "chip" else 1
         needed = sum(-(-len(mapping.cores) // size) for mapping in mappings)
@@ -89,65 +100,34 @@ def check_budget(
             if len(mapping.cores) > room:
                 group = mapping.cores[room].group
                 raise CheckFailed(
-                    f"does not fit: layer {group} takes {len(mapping.cores_of(group))} core(s) and passes the "
-                    f"limit of {budget} {unit}(s); in all, {needed} {unit}s are needed"
+                    f"does not fit: layer {group} takes {len(mapping.cores_of(group))} core(s) and passes "
+                    f"the limit of {budget} {unit}(s); in all, {needed} {unit}s are needed"
                 )
             used += -(-len(mapping.cores) // size)
 
 
-class Reach:
-    """How many synapses each source of a connection has on a part of the target."""
-
-    def __init__(self, connection: Connection, source: Signal) -> None:
-        self.connection = connection
-        self._shape = source.joints, source.channels
-        self._present = connection.op.weight != 0
-        if isinstance(connection.op, ops.Conv):
-            self._running = np.pad(self._present[0].cumsum(axis=-1), ((0, 0), (0, 0), (1, 0)))
-
-    def into(self, joints: slice, channels: slice) -> np.ndarray:
-        """[source joints, source channels]"""
-        reach = np.zeros(self._shape, np.int64)
-        if isinstance(self.connection.op, ops.Conv):
-            by_tap = self._running[..., channels.stop] - self._running[..., channels.start]
-            for tap, synapses in enumerate(by_tap):
-                offset = tap - len(by_tap) // 2
-                reach[max(joints.start + offset, 0) : max(joints.stop + offset, 0)] += synapses
-        elif isinstance(self.connection.op, ops.JointMix):
-            reach[:, channels] = np.broadcast_to(self._present[:, joints].sum(axis=1), self._shape)[
-                :, channels
-            ]
-        else:
-            reach[joints, channels] = self._present[joints, channels]
-        return reach
-
-
-def _split(group: str, incoming: list[Reach], axons_out: np.ndarray, limits: Limits) -> list[Core]:
+def _split(group: str, incoming: list[Reach], axons_out: np.ndarray, allowed: dict[str, int]) -> list[Core]:
     """The fewest cores that an even grid over joints and channels allows."""
     joints, channels = axons_out.shape
     grids = sorted(product(_part_counts(joints), _part_counts(channels)), key=lambda n: (n[0] * n[1], n[1]))
-    excess = ""
     for joint_parts, channel_parts in grids:
         cores = []
         for rows, columns in product(_parts(joints, joint_parts), _parts(channels, channel_parts)):
             cores.append(Core(group, rows, columns, _usage(incoming, axons_out, rows, columns)))
-            if excess := _excess(cores[-1], limits):
+            if any(cores[-1].used[name] > limit for name, limit in allowed.items()):
                 break
         else:
             return cores
-    raise CheckFailed(f"does not fit: one neuron of layer {group} needs {excess}")
+    raise AssertionError("one neuron a core is always allowed")
 
 
 def _usage(incoming: list[Reach], axons_out: np.ndarray, joints: slice, channels: slice) -> dict[str, int]:
     neurons = axons_out[joints, channels].size
-    address_bits = (neurons - 1).bit_length()
     axons_in = bits = 0
     for reach in incoming:
         synapses = reach.into(joints, channels)
         axons_in += int(np.count_nonzero(synapses))
-        bits += int(synapses.sum()) * (
-            _WEIGHT_BITS + address_bits + _DELAY_BITS * bool(reach.connection.delay)
-        )
+        bits += int(synapses.sum()) * _synapse_bits(reach, neurons)
     return {
         "neurons": neurons,
         "axons_in": axons_in,
@@ -156,11 +136,19 @@ def _usage(incoming: list[Reach], axons_out: np.ndarray, joints: slice, channels
     }
 
 
-def _excess(core: Core, limits: Limits) -> str:
-    for name, used in core.used.items():
-        if used > (limit := getattr(limits, name).value):
-            return f"{used:,} {RESOURCES[name]}, against a core's limit of {limit:,}"
-    return ""
+def _largest_neuron(incoming: list[Reach], axons_out: np.ndarray) -> dict[str, int]:
+    fans = np.array([reach.fan_in(axons_out.shape) for reach in incoming], np.int64)
+    bits = np.tensordot([_synapse_bits(reach, 1) for reach in incoming], fans, 1)
+    return {
+        "axons_in": int(fans.sum(axis=0).max()),
+        "axons_out": int(axons_out.max()),
+        "synapse_bytes": -(-int(bits.max()) // 8),
+    }
+
+
+def _synapse_bits(reach: Reach, neurons: int) -> int:
+    """A weight, the address of its target on the core, and a delay if the connection has one."""
+    return _WEIGHT_BITS + (neurons - 1).bit_length() + _DELAY_BITS * bool(reach.connection.delay)
 
 
 def _part_counts(size: int) -> list[int]:

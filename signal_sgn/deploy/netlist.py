@@ -20,6 +20,7 @@ class Connection:
     source: str
     target: str
     delay: int  # steps beyond the one that every connection takes
+    reads: str  # its source, or in a loop the node that holds its source's last step
 
 
 @dataclass(frozen=True)
@@ -64,26 +65,29 @@ def build_netlist(graph: Graph) -> Netlist:
                 arrival = max((start[name] for name in stage.inputs), default=0)
                 wait = max((graph.signals[name].steps - 1 for name in stage.inputs), default=0)
                 start[node.name] = arrival + wait * stage.whole_clip
+        elif isinstance(node.op, ops.Previous):
+            continue
         elif incoming := _incoming(graph, node):
             groups.append(node.name)
-            start[node.name] = 1 + max(start[source] for _, _, source in incoming)
-            connections += [
-                Connection(owner, op, source, node.name, start[node.name] - 1 - start[source])
-                for owner, op, source in incoming
-            ]
+            start[node.name] = 1 + max(start.get(reads, 0) for _, _, reads in incoming)
+            for owner, op, reads in incoming:
+                # A loop's step of delay is the one that its connection takes anyway.
+                source = reads if reads in start else graph[reads].inputs[0]
+                delay = start[node.name] - 1 - start[reads] if reads in start else 0
+                connections.append(Connection(owner, op, source, node.name, delay, reads))
     return Netlist(graph, tuple(groups), tuple(connections), tuple(stages), start)
 
 
 def _incoming(graph: Graph, node: Node) -> list[tuple[str, ops.Synapses, str]]:
     """The (owner, synapses, source) of each connection that ends on a chip node."""
-    if isinstance(node.op, ops.Sum):
-        one_to_one = ops.Scale(np.ones(graph.signals[node.name].shape[1:], np.int32))
-        return [(node.name, one_to_one, source) for source in node.inputs]
-    if isinstance(node.op, ops.Population):
+    if graph.accumulates(node):
         owners = [graph[name] for name in node.inputs]
+    elif isinstance(node.op, ops.Sum | ops.Delay):
+        one_to_one = ops.Wire(np.ones(graph.signals[node.name].shape[1:], np.int32))
+        return [(node.name, one_to_one, source) for source in node.inputs]
     else:
-        feeds_neurons = all(isinstance(reader.op, ops.Population) for reader in graph.consumers[node.name])
-        owners = [] if feeds_neurons else [node]
+        readers = graph.consumers[node.name]
+        owners = [] if readers and all(map(graph.accumulates, readers)) else [node]
     return [(owner.name, owner.op, owner.inputs[0]) for owner in owners if isinstance(owner.op, ops.Synapses)]
 
 

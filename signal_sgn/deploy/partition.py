@@ -39,7 +39,7 @@ def plain_chains(graph: Graph) -> list[list[Node]]:
     def is_chain(segment: list[Node]) -> bool:
         return (
             len(segment) % 2 == 0
-            and all(isinstance(node.op, ops.Conv) for node in segment[0::2])
+            and all(isinstance(node.op, ops.Conv) and node.op.bias is None for node in segment[0::2])
             and all(isinstance(node.op, ops.Population) and len(node.inputs) == 1 for node in segment[1::2])
             and all(len(graph.consumers[node.name]) == 1 for node in segment[:-1])
         )

@@ -1,8 +1,8 @@
 """The pass that lowers a float graph to Loihi's integers.
 
 Each signal gets a scale: integer = scale x real value. Scales come from worst-case bounds, so they need
-no data, and no accumulator, message or state can leave its range. The one exception is a sum with a
-stated peak, whose worst case is too far above its real values to leave them any precision.
+no data, and no accumulator, message or state can leave its range. The exceptions are a sum with a stated
+peak and a neuron with a long memory, whose worst cases are too far above their real values.
 """
 
 import math
@@ -24,6 +24,8 @@ _HOST_EXPONENTS = (-40, 24)
 _MESSAGE_MAX = 2**13 - 1
 # Where netx allows no shift, message and weight must share the 16 bits of the accumulator.
 _UNSHIFTED_MESSAGE_MAX = 255
+# Room for a slow neuron's worst case would leave no precision, so it is made for this many steps only.
+_LONGEST_MEMORY = 16
 
 
 def quantise(graph: Graph) -> Graph:
@@ -31,7 +33,7 @@ def quantise(graph: Graph) -> Graph:
     for node in graph:
         with blaming(f"node {node.name}"):
             lowering.lower(node)
-    lowered = Graph(tuple(replace(node, op=lowering.ops[node.name]) for node in graph), lowered=True)
+    lowered = Graph(tuple(replace(node, op=lowering.ops[node.name]) for node in graph), True, lowering.scales)
     loihi.check_ranges(lowered)
     return lowered
 
@@ -45,6 +47,7 @@ class _Term:
     source: Bounds
     weight_max: int
     exponents: tuple[int, int]
+    gain: float
 
     @property
     def full_scale(self) -> float:
@@ -55,9 +58,7 @@ class _Term:
         needed = math.ceil(math.log2(scale / self.full_scale) - 1e-9) if self.op.weight.any() else 0
         exponent = min(max(needed, self.exponents[0]), self.exponents[1])
         op = replace(self.op, weight=_integers(self.op.weight * scale / 2.0**exponent), shift=-exponent)
-        if isinstance(op, ops.Conv) and op.bias is not None:
-            return replace(op, bias=_integers(op.bias * scale))
-        return op
+        return op if op.bias is None else replace(op, bias=_integers(op.bias * scale))
 
 
 class _Lowering:
@@ -74,12 +75,24 @@ class _Lowering:
         if signal.trains:
             self._set(node, 1.0, Bounds.around(np.full(signal.channels, float(signal.trains))))
         match op:
+            case ops.Input(peak=float(peak)):
+                scale = _tidy(_ratio(self._value_max(node) - 1, peak))
+                self.ops[node.name] = replace(op, scale=scale)
+                self._set(
+                    node,
+                    scale,
+                    (Bounds.around(np.outer((-peak, peak), np.ones(op.channels))) * scale).rounded_out(),
+                )
+            case ops.SpikePool():
+                self.ops[node.name] = replace(op, weight=_integers(op.weight))
+            case ops.Delay() if node.inputs[0] in self.bounds:
+                self._set(node, self.scales[node.inputs[0]], self.bounds[node.inputs[0]])
             case ops.Normalise():
                 real = bounds.of_normalise(op)
                 scale = _tidy(_ratio(self._value_max(node) - 1, real.peak))
                 self.ops[node.name] = replace(op, gain=op.gain * scale, offset=op.offset * scale)
                 self._set(node, scale, (real * scale).rounded_out())
-            case ops.Synapses() if not any(map(self._accumulates, self.graph.consumers[node.name])):
+            case ops.Synapses() if not any(map(self.graph.accumulates, self.graph.consumers[node.name])):
                 # Alone, a weight gains nothing from a positive exponent.
                 term = self._term(node.name)
                 term = replace(term, exponents=(term.exponents[0], 0))
@@ -98,7 +111,7 @@ class _Lowering:
                 self.ops[node.name] = replace(
                     op, prior=_integers(op.prior * scale), gain=round(op.gain * scale)
                 )
-            case ops.Output():
+            case ops.Output() if node.inputs[0] in self.scales:
                 self.ops[node.name] = ops.Output(self.scales[node.inputs[0]])
 
     def _lower_sum(self, node: Node, op: ops.Sum) -> None:
@@ -111,6 +124,11 @@ class _Lowering:
         self._set(node, scale, Bounds(total.low.clip(min=-limit), total.high.clip(max=limit)))
 
     def _lower_neurons(self, node: Node, op: ops.Neurons) -> None:
+        if op.threshold is None or op.reset is not None or op.subtracts:
+            raise InputError("Lava's fixed-point neuron must have a threshold, and resets only to zero")
+        du = loihi.DECAY_UNIT - 1
+        if op.current_decay is not None:
+            du -= round(_shared(op.current_decay, "current_decay") * loihi.DECAY_UNIT)
         decay, gain, threshold = (_shared(getattr(op, name), name) for name in ("decay", "gain", "threshold"))
         dv = round((1 - decay) * loihi.DECAY_UNIT)
         terms = self._terms_into(node, gain)
@@ -119,13 +137,14 @@ class _Lowering:
         bias_exp = loihi.NETX_BIAS_EXPONENT if in_chain else loihi.BIAS_EXPONENT_MAX
         # The bias has room for the rounding allowance below, and the accumulator for the bias.
         bias_max = (loihi.BIAS_MANTISSA_MAX << bias_exp) // loihi.ACTIVATION_UNIT - len(terms)
-        memory = min(self.graph.signals[node.name].steps, _ratio(loihi.DECAY_UNIT, dv))
+        memory = min(_LONGEST_MEMORY, _ratio(loihi.DECAY_UNIT, dv))
+        current_memory = min(_LONGEST_MEMORY, _ratio(loihi.DECAY_UNIT, du + 1))
         drive_max = int(loihi.STATE_MAX / loihi.ACTIVATION_UNIT / memory) - 2 - len(terms)
         bias_max = min(bias_max, drive_max // 2)
         scale, _ = self._fit(
             node,
             terms,
-            min(loihi.ACCUMULATOR_MAX, drive_max - bias_max),
+            min(loihi.ACCUMULATOR_MAX, int((drive_max - bias_max) / current_memory)),
             min(_ratio(loihi.THRESHOLD_MAX, threshold), _ratio(bias_max, bias_peak)),
         )
         # Each right shift floors, and so loses half a unit on average.
@@ -134,7 +153,7 @@ class _Lowering:
         while not in_chain and bias_exp and np.abs(bias).max() <= loihi.BIAS_MANTISSA_MAX << (bias_exp - 1):
             bias_exp -= 1
         self.ops[node.name] = ops.LoihiNeurons(
-            du=loihi.DECAY_UNIT - 1,
+            du=du,
             dv=dv,
             # A threshold one float below a whole number floors one step down, which keeps ties firing.
             vth=math.floor(threshold * scale),
@@ -153,7 +172,10 @@ class _Lowering:
             total = _total([bounds.of_synapses(rounded[t.name], t.source).rounded_out() for t in terms])
             if total.peak <= limit:
                 self.ops.update(rounded)
+                self.scales.update({term.name: scale * term.gain for term in terms})
                 return scale, total
+            if scale < 1e-30:
+                raise InputError("cannot be lowered: no scale fits its inputs in 16 bits")
             cap = 0.97 * scale
 
     def _terms_into(self, node: Node, gain: float = 1.0) -> list[_Term]:
@@ -170,14 +192,12 @@ class _Lowering:
             raise InputError(f"cannot be lowered: the range of {source} is unknown")
         # Weights that read a signal which is always zero must not limit the scale of the others.
         factor = gain / self.scales[source] if self.bounds[source].peak else 0.0
-        op = replace(node.op, weight=node.op.weight * factor)
+        bias = None if node.op.bias is None else node.op.bias * gain
+        op = replace(node.op, weight=node.op.weight * factor, bias=bias)
         if not node.on_chip:
-            return _Term(name, op, self.bounds[source], _HOST_WEIGHT_MAX, _HOST_EXPONENTS)
+            return _Term(name, op, self.bounds[source], _HOST_WEIGHT_MAX, _HOST_EXPONENTS, gain)
         exponents = loihi.NETX_WEIGHT_EXPONENTS if name in self.in_chain else loihi.WEIGHT_EXPONENTS
-        return _Term(name, op, self.bounds[source], loihi.WEIGHT_MAX, exponents)
-
-    def _accumulates(self, node: Node) -> bool:
-        return isinstance(node.op, ops.Neurons | ops.Sum)
+        return _Term(name, op, self.bounds[source], loihi.WEIGHT_MAX, exponents, gain)
 
     def _value_max(self, node: Node) -> int:
         if node.on_chip:

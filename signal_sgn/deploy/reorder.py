@@ -27,7 +27,7 @@ def _is_pointwise(op: ops.Op) -> bool:
 
 
 def _is_shared_mix(op: ops.Op) -> bool:
-    return isinstance(op, ops.JointMix) and op.weight.shape[-1] == 1
+    return isinstance(op, ops.JointMix) and op.weight.shape[-1] == 1 and op.bias is None
 
 
 def _swap(graph: Graph, leads: Callable[[ops.Op], bool], follows: Callable[[ops.Op], bool]) -> Graph:

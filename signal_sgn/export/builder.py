@@ -1,11 +1,10 @@
-"""Collects a graph's nodes, and folds batch norm into the layers that carry it."""
+"""Folds batch norm into the layers that carry it, and adds them to a graph."""
 
 import numpy as np
 from torch import Tensor, nn
 
 from signal_sgn.graph import ops
-from signal_sgn.graph.graph import Graph, Node, Placement
-from signal_sgn.graph.signal import Signal
+from signal_sgn.graph.builder import Builder
 from signal_sgn.model.layers import Projection, SpikingLayer
 from signal_sgn.model.neuron import Population
 
@@ -28,36 +27,15 @@ def folded(projection: Projection) -> tuple[np.ndarray, np.ndarray]:
     return array(projection.weight)[None] * gain, offset
 
 
-class Builder:
-    """Each method adds nodes and returns the name of the last."""
-
-    def __init__(self) -> None:
-        self._nodes: list[Node] = []
-        self.signals: dict[str, Signal] = {}
-
-    def graph(self) -> Graph:
-        return Graph(tuple(self._nodes))
-
-    def host(self, name: str, op: ops.Op, *inputs: str) -> str:
-        return self._add(Node(name, op, inputs, Placement.HOST))
-
-    def chip(self, name: str, op: ops.Op, *inputs: str) -> str:
-        return self._add(Node(name, op, inputs, Placement.CHIP))
-
-    def scale(self, weight: float, source: str) -> ops.Scale:
-        return ops.Scale(np.full(self.signals[source].shape[1:], weight, np.float64))
+class LayerBuilder(Builder):
+    """Adds the layers of a torch network."""
 
     def neurons(self, name: str, population: Population, bias: np.ndarray | float, *inputs: str) -> str:
         decay, gain, threshold, _ = population.dynamics
         shape = self.signals[inputs[0]].shape[1:]
-        parameters = (np.full(shape, value) for value in (decay, gain, gain * bias, threshold))
-        return self.chip(f"{name}_lif", ops.Neurons(*parameters), *inputs)
+        decays, gains, biases, thresholds = (np.full(shape, v) for v in (decay, gain, gain * bias, threshold))
+        return self.chip(f"{name}_lif", ops.Neurons(decays, gains, biases, thresholds), *inputs)
 
     def layer(self, name: str, layer: SpikingLayer, source: str) -> str:
         weight, bias = folded(layer.conv)
         return self.neurons(name, layer.lif, bias, self.chip(f"{name}_conv", ops.Conv(weight), source))
-
-    def _add(self, node: Node) -> str:
-        self._nodes.append(node)
-        self.signals[node.name] = node.op.output(*(self.signals[name] for name in node.inputs))
-        return node.name

@@ -6,7 +6,7 @@ import numpy as np
 from torch import Tensor
 
 from signal_sgn.errors import InputError
-from signal_sgn.export.builder import Builder, array, folded, norm_terms
+from signal_sgn.export.builder import LayerBuilder, array, folded, norm_terms
 from signal_sgn.export.wavelet import add_wavelet_branch
 from signal_sgn.graph import ops
 from signal_sgn.graph.graph import Graph, Model
@@ -51,7 +51,7 @@ def to_graph(network: Classifier) -> Graph:
         raise InputError(f"this variant cannot be exported: {obstacle}")
     assert isinstance(network, Network)
     network = copy.deepcopy(network).cpu().double().requires_grad_(False)
-    task, build = network.task, Builder()
+    task, build = network.task, LayerBuilder()
     x = _encoder(build, network.encoder, build.host("input", ops.Input(task.frames, task.layout.joints, 3)))
     for number, block in enumerate(network.blocks, start=1):
         assert isinstance(block, Block)
@@ -64,9 +64,9 @@ def to_graph(network: Classifier) -> Graph:
         wavelet = add_wavelet_branch(build, network.wavelet, network.wavelet_topology(), backbone)
         features.append(("wavelet", wavelet, float(network.beta)))
     means = []
-    for name, spikes, weight in features:
+    for name, spikes, share in features:
         pooled = build.host(f"{name}_pool", ops.Pool(), spikes)
-        mean = build.scale(weight / (task.frames * task.layout.joints), pooled)
+        mean = build.scale(share / (task.frames * task.layout.joints), pooled)
         means.append(build.host(f"{name}_mean", mean, pooled))
     total = build.host("features", ops.Sum(), *means)
     weight, bias = array(network.classifier.weight.T), array(network.classifier.bias)
@@ -75,7 +75,7 @@ def to_graph(network: Classifier) -> Graph:
     return build.graph()
 
 
-def _encoder(build: Builder, encoder: Encoder, clip: str) -> str:
+def _encoder(build: LayerBuilder, encoder: Encoder, clip: str) -> str:
     gain, offset = (terms.reshape(len(encoder.origins), -1) for terms in norm_terms(encoder.norm))
     x = build.host(
         "normalise",
@@ -88,7 +88,7 @@ def _encoder(build: Builder, encoder: Encoder, clip: str) -> str:
     return build.neurons("encoder", encoder.lif, bias, build.chip("encoder_conv", ops.Conv(weight), x))
 
 
-def _block(build: Builder, name: str, block: Block, x: str) -> str:
+def _block(build: LayerBuilder, name: str, block: Block, x: str) -> str:
     attended = _graph_conv(build, f"{name}_graph", block.graph, x)
     if isinstance(block.attention, TopologyShiftAttention):
         attended = _attention(build, f"{name}_attention", block.attention, block.attention_prior(), attended)
@@ -100,7 +100,9 @@ def _block(build: Builder, name: str, block: Block, x: str) -> str:
     return build.chip(f"{name}_sum", ops.Sum(), *frequency, attended, *residual)
 
 
-def _attention(build: Builder, name: str, module: TopologyShiftAttention, topology: Tensor, x: str) -> str:
+def _attention(
+    build: LayerBuilder, name: str, module: TopologyShiftAttention, topology: Tensor, x: str
+) -> str:
     layers = {"query": module.query, "key": module.key, "value": module.value}
     projections = [build.layer(f"{name}_{role}", layer, x) for role, layer in layers.items() if layer]
     prior, gain = module.score_terms(topology)
@@ -111,7 +113,7 @@ def _attention(build: Builder, name: str, module: TopologyShiftAttention, topolo
     return build.chip(f"{name}_sum", ops.Sum(), x, projected)
 
 
-def _graph_conv(build: Builder, name: str, module: GraphConv, x: str) -> str:
+def _graph_conv(build: LayerBuilder, name: str, module: GraphConv, x: str) -> str:
     weight, bias = folded(module.conv)
     branches = []
     for n, part in enumerate(np.split(weight, len(module.topologies), axis=2)):
@@ -121,7 +123,7 @@ def _graph_conv(build: Builder, name: str, module: GraphConv, x: str) -> str:
     return build.chip(f"{name}_sum", ops.Sum(), spikes, build.layer(f"{name}_skip", module.skip, x))
 
 
-def _frequency(build: Builder, name: str, module: FrequencyConv, x: str) -> list[str]:
+def _frequency(build: LayerBuilder, name: str, module: FrequencyConv, x: str) -> list[str]:
     """Returns the two spike trains of Eq. 9, which the block adds."""
     x = build.layer(f"{name}_lead", module.lead, x) if module.lead else x
     parts, biases = {}, {}

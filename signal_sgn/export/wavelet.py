@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor, nn
 
-from signal_sgn.export.builder import Builder, array, norm_terms
+from signal_sgn.export.builder import LayerBuilder, array, norm_terms
 from signal_sgn.graph import ops
 from signal_sgn.model.wavelet import WaveletBranch
 from signal_sgn.model.wavelet_filters import upsampling_matrix
@@ -12,7 +12,7 @@ from signal_sgn.model.wavelet_filters import upsampling_matrix
 _PEAK_HEADROOM = 1.5
 
 
-def add_wavelet_branch(build: Builder, branch: WaveletBranch, topology: Tensor, spikes: str) -> str:
+def add_wavelet_branch(build: LayerBuilder, branch: WaveletBranch, topology: Tensor, spikes: str) -> str:
     steps = build.signals[spikes].steps
     x = build.host("wavelet_grouped", ops.Conv(_kernel(branch.grouped), branch.grouped.groups), spikes)
     gain, offset = norm_terms(branch.norm)
@@ -55,5 +55,5 @@ def _analysis(filters: Tensor) -> ops.Conv:
     return ops.Conv(array(filters.T).reshape(2, 1, len(filters), len(filters)), stride=2)
 
 
-def _mixed(build: Builder, band: str, matrix: Tensor) -> str:
+def _mixed(build: LayerBuilder, band: str, matrix: Tensor) -> str:
     return build.host(f"{band}_mix", ops.JointMix(array(matrix).T[..., None].copy()), band)

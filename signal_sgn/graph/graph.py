@@ -1,6 +1,6 @@
 """A network as named operations in running order, each placed on the host or on the chip."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
@@ -39,20 +39,25 @@ class Node:
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Runs from its first node, an Input, to its last, an Output. It is checked when it is made."""
+    """It is checked when it is made."""
 
     nodes: tuple[Node, ...]
     lowered: bool = False  # whether it computes in integers
+    scales: Mapping[str, float] = field(default_factory=dict)  # then, integer = scale x real value
     signals: dict[str, Signal] = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "signals", {})
-        for index, node in enumerate(self.nodes):
+        for node in self.nodes:
             with blaming(f"node {node.name}"):
-                self._check_wiring(node, index)
-                signal = node.op.output(*(self.signals[name] for name in node.inputs))
+                inputs = () if isinstance(node.op, ops.Previous) else node.inputs
+                self._check_wiring(node, inputs)
+                signal = node.op.output(*(self.signals[name] for name in inputs))
                 self._check_contents(node, signal)
             self.signals[node.name] = signal
+        for node in self.loops:
+            if [self.signals.get(name) for name in node.inputs] != [self.signals[node.name]]:
+                raise InputError(f"node {node.name}: its loop brings back another signal than it began with")
         if sum(signal.cells for signal in self.signals.values()) > MAX_CELLS:
             raise InputError(f"one clip would fill more than the limit of {MAX_CELLS:,} values")
 
@@ -78,14 +83,20 @@ class Graph:
     def populations(self) -> list[str]:
         return [node.name for node in self if isinstance(node.op, ops.Population)]
 
-    def _check_wiring(self, node: Node, index: int) -> None:
+    @cached_property
+    def loops(self) -> list[Node]:
+        return [node for node in self if isinstance(node.op, ops.Previous)]
+
+    def accumulates(self, node: Node) -> bool:
+        """Whether it adds currents, which the synapses in front of it must deliver at one scale."""
+        is_real = not self.signals[node.name].trains
+        return isinstance(node.op, ops.Population) or (isinstance(node.op, ops.Sum) and is_real)
+
+    def _check_wiring(self, node: Node, inputs: tuple[str, ...]) -> None:
         if node.name in self.signals:
             raise InputError("the name is used twice")
-        if missing := [name for name in node.inputs if name not in self.signals]:
+        if missing := [name for name in inputs if name not in self.signals]:
             raise InputError(f"reads {missing[0]}, which does not come before it")
-        ends = index == 0, index == len(self.nodes) - 1
-        if (isinstance(node.op, ops.Input), isinstance(node.op, ops.Output)) != ends:
-            raise InputError("a graph has one Input, first, and one Output, last")
 
     def _check_contents(self, node: Node, signal: Signal) -> None:
         numbers = [value for value in vars(node.op).values() if isinstance(value, np.ndarray | float)]
@@ -93,20 +104,21 @@ class Graph:
             raise InputError("holds NaN or infinite parameters")
         if signal.trains > MAX_TRAINS:
             raise InputError(f"sums {signal.trains} spike trains, past the limit of {MAX_TRAINS}")
-        if node.on_chip and not _chip_can_run(node.op, signal):
+        if node.on_chip and not _chip_can_run(node.op):
             raise InputError(f"the chip cannot run this {type(node.op).__name__}")
-        if isinstance(node.op, ops.Population):
+        is_chip_sum = node.on_chip and isinstance(node.op, ops.Sum) and not signal.trains
+        if is_chip_sum or isinstance(node.op, ops.Population):
             sources = [source for source in self.nodes if source.name in node.inputs]
             if not node.on_chip or not all(s.on_chip and isinstance(s.op, ops.Synapses) for s in sources):
                 raise InputError("neurons run on the chip, and are fed by synapses there")
 
 
-def _chip_can_run(op: ops.Op, signal: Signal) -> bool:
+def _chip_can_run(op: ops.Op) -> bool:
     if isinstance(op, ops.Conv):
-        return len(op.weight) == op.groups == op.stride == 1 and op.bias is None
-    if isinstance(op, ops.Sum):
-        return signal.trains > 0
-    return isinstance(op, ops.JointMix | ops.Scale | ops.Population) and not isinstance(op, ops.Dft)
+        return len(op.weight) == op.groups == op.stride == 1
+    return not isinstance(
+        op, ops.Input | ops.Output | ops.Normalise | ops.Dft | ops.TimeMix | ops.Pool | ops.Route
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,6 +138,9 @@ class Model:
         )
 
     def __post_init__(self) -> None:
+        ends = [node for node in self.graph if isinstance(node.op, ops.Input | ops.Output)]
+        if [type(node.op) for node in ends] != [ops.Input, ops.Output] or ends[1] is not self.graph.nodes[-1]:
+            raise InputError("a model has one Input, first, and one Output, last")
         first, *_, last = self.graph.signals.values()
         task = self.task
         if (first.shape, last.shape) != ((task.frames, task.layout.joints, 3), (1, 1, len(task.class_names))):

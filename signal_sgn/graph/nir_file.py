@@ -8,21 +8,18 @@ import nir
 import numpy as np
 from pydantic import Field, TypeAdapter
 
-from signal_sgn.errors import InputError, blaming, check_format_version
-from signal_sgn.files import check_readable, replacing
+from signal_sgn.errors import InputError, blaming
+from signal_sgn.files import replacing
 from signal_sgn.graph import ops
 from signal_sgn.graph.graph import Arithmetic, Graph, Model, Node, Placement
 from signal_sgn.graph.nir_nodes import from_nir, to_nir
+from signal_sgn.graph.nir_reader import FORMAT_VERSION, METADATA_KEY, read_nir
 from signal_sgn.record import Record
 from signal_sgn.skeletons.task import Task
 
-FORMAT_VERSION = 1
-MAX_BYTES = 2**30  # on disk, and unpacked
-MAX_ENTRIES = 100_000
 # NIR stores no time step. This is the one that snnTorch's importer assumes.
 STEP_SECONDS = 1e-4
 
-_KEY = "signal_sgn"
 _TO_HOST = "_to_host"
 _HOST_OPS: dict[str, type] = {
     op.__name__: op
@@ -87,7 +84,7 @@ def write_model(model: Model, path: Path) -> None:
         "trained_on": model.trained_on,
     }
     with replacing(path) as scratch:
-        nir.write(scratch, nir.NIRGraph(nodes, edges, metadata={_KEY: metadata}))
+        nir.write(scratch, nir.NIRGraph(nodes, edges, metadata={METADATA_KEY: metadata}))
 
 
 def is_nir(path: Path) -> bool:
@@ -95,55 +92,27 @@ def is_nir(path: Path) -> bool:
 
 
 def read_model(path: Path) -> Model:
-    check_readable(path, MAX_BYTES)
+    stored = read_nir(path)
     with blaming(path):
-        stored = _read_nir(path)
-        metadata = stored.metadata.get(_KEY)
+        metadata = stored.metadata.get(METADATA_KEY)
         if not isinstance(metadata, dict):
-            raise InputError("a NIR graph, but not one from sgn-export: it has no host operations")
+            raise InputError(
+                "a NIR graph without a skeleton model's host operations; run it with --input and --dt"
+            )
         try:
             manifest = _Manifest.model_validate_json(metadata["manifest"])
             graph = Graph(tuple(_nodes(stored, manifest, metadata["arrays"])))
             trained_on = metadata["trained_on"].astype(np.int64, casting="safe").ravel()
-        except (KeyError, TypeError, AttributeError) as error:
+        except (KeyError, TypeError, AttributeError, IndexError) as error:
             raise InputError(f"its host operations are damaged ({error!r})") from error
         return Model(graph, manifest.task, manifest.parameters, manifest.trained_in, trained_on)
 
 
-def _read_nir(path: Path) -> nir.NIRGraph:
-    try:
-        with h5py.File(path, "r") as file:
-            _check_size(file)
-            # A newer file may hold nodes that this nir cannot read, so its version comes first.
-            if _KEY in file.get("node/metadata", ()):
-                check_format_version(file[f"node/metadata/{_KEY}/format_version"][()].item(), FORMAT_VERSION)
-        return nir.read(path)
-    except (InputError, PermissionError):
-        raise
-    except Exception as error:  # h5py and nir raise many kinds, down to AssertionError
-        raise InputError(f"cut off, damaged or not a NIR file ({str(error):.200})") from error
-
-
-def _check_size(file: h5py.File) -> None:
-    """nir.read loads every array and follows every link, so look before it does."""
-    declared_bytes = entries = 0
-    groups = [file]
-    while groups:
-        group = groups.pop()
-        for name in group:
-            linked = not isinstance(group.get(name, getlink=True), h5py.HardLink)
-            item = None if linked else group[name]
-            if linked or (isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)):
-                raise InputError(f"its entry {name} points to data elsewhere")
-            if isinstance(item, h5py.Group):
-                groups.append(item)
-            declared_bytes += getattr(item, "nbytes", 0)
-            entries += 1
-            if declared_bytes > MAX_BYTES or entries > MAX_ENTRIES:
-                raise InputError(f"unpacks past the limit of {MAX_BYTES:,} bytes or {MAX_ENTRIES:,} entries")
-
-
 def _nodes(stored: nir.NIRGraph, manifest: _Manifest, arrays: dict[str, Any]) -> list[Node]:
+    try:
+        stored.validate_structure()
+    except ValueError as error:
+        raise InputError(f"{error!s:.200}") from error
     sources: dict[str, list[str]] = {name: [] for name in stored.nodes}
     for source, target in stored.edges:
         sources[target].append(source)

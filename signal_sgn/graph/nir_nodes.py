@@ -10,6 +10,8 @@ from signal_sgn.graph.signal import Signal
 
 def to_nir(op: ops.Op, signal: Signal, dt: float) -> nir.NIRNode:
     match op:
+        case ops.Synapses() if op.bias is not None:
+            pass
         case ops.Conv():
             return nir.Conv1d(
                 input_shape=signal.joints,
@@ -28,7 +30,7 @@ def to_nir(op: ops.Op, signal: Signal, dt: float) -> nir.NIRNode:
         case ops.Sum():
             # NIR adds all that arrives at a node, so a sum is any node that changes nothing.
             return nir.Scale(np.ones((signal.channels, signal.joints)))
-        case ops.Neurons() if (op.decay < 1).all():
+        case ops.Neurons() if op.is_plain and op.threshold is not None and (op.decay < 1).all():
             leak = 1 - op.decay.T
             return nir.LIF(
                 tau=dt / leak, r=op.gain.T / leak, v_leak=op.bias.T / leak, v_threshold=op.threshold.T.copy()

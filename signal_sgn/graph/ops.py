@@ -40,15 +40,18 @@ def _fits(array: np.ndarray, *sizes: int | tuple[int, ...] | None) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Input:
-    """One person's resampled clip."""
+    """One person's resampled clip, or any signal from outside. Once lowered, y = round(scale x)."""
 
     steps: int
     joints: int
     channels: int
+    trains: int = 0
+    peak: float | None = None  # the largest real value, which lowering needs
+    scale: float | None = None
 
     def output(self, *inputs: Signal) -> Signal:
         _require(not inputs, "takes no input")
-        return Signal(self.steps, self.joints, self.channels)
+        return Signal(self.steps, self.joints, self.channels, self.trains)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,50 +91,50 @@ class Normalise:
 class Synapses:
     """A linear map. Once lowered its weights are integers, and its sums are divided by 2^shift.
 
-    The chip floors that division, and the host rounds it half up.
+    The chip floors that division, and the host rounds it half up. The bias, [channels], is added last.
     """
 
     weight: np.ndarray
     shift: int = field(default=0, kw_only=True)
+    bias: np.ndarray | None = field(default=None, kw_only=True)
 
     def output(self, *inputs: Signal) -> Signal:
+        signal = self._output(_only(inputs))
+        if self.bias is not None:
+            _fits(self.bias, signal.channels)
+        return signal
+
+    def _output(self, x: Signal) -> Signal:
         raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False)
 class Conv(Synapses):
-    """y[t, v, o] = bias[o] + sum of weight[i, j, c, o] x[stride t + i - pad, v + j - pad, c].
+    """y[t, v, o] = sum of weight[i, j, c, o] x[stride t + i - pad, v + j - pad, c].
 
     Each pad is (taps - 1) // 2. With groups, the weight's last axis spans one group of outputs.
-    Only the host has a bias, which is added after the shift; on the chip it belongs to the neurons.
     """
 
     groups: int = 1
     stride: int = 1
-    bias: np.ndarray | None = None
 
     @property
     def is_pointwise(self) -> bool:
         return self.weight.shape[:2] == (1, 1) and self.stride == 1
 
-    def output(self, *inputs: Signal) -> Signal:
-        x = _only(inputs)
+    def _output(self, x: Signal) -> Signal:
         _fits(self.weight, None, None, x.channels, None)
         _require(self.weight.shape[1] % 2, "needs an odd kernel along joints")
         _require(self.groups >= 1 and x.channels % self.groups == 0, "its groups do not divide its input")
         _require(self.stride >= 1 and x.steps % self.stride == 0, "its stride does not divide the steps")
-        channels = self.groups * self.weight.shape[-1]
-        if self.bias is not None:
-            _fits(self.bias, channels)
-        return Signal(x.steps // self.stride, x.joints, channels)
+        return Signal(x.steps // self.stride, x.joints, self.groups * self.weight.shape[-1])
 
 
 @dataclass(frozen=True, eq=False)
 class JointMix(Synapses):
     """y[t, v, c] = sum of weight[u, v, c] x[t, u, c]. A last axis of 1 is shared by all channels."""
 
-    def output(self, *inputs: Signal) -> Signal:
-        x = _only(inputs)
+    def _output(self, x: Signal) -> Signal:
         _fits(self.weight, x.joints, x.joints, (1, x.channels))
         return replace(x, trains=0)
 
@@ -145,8 +148,7 @@ class Dft(JointMix):
 class TimeMix(Synapses):
     """y[t, v, c] = sum of weight[s, t] x[s, v, c]: padding and upsampling."""
 
-    def output(self, *inputs: Signal) -> Signal:
-        x = _only(inputs)
+    def _output(self, x: Signal) -> Signal:
         _fits(self.weight, x.steps, None)
         return Signal(self.weight.shape[1], x.joints, x.channels)
 
@@ -155,10 +157,64 @@ class TimeMix(Synapses):
 class Scale(Synapses):
     """y[t, v, c] = weight[v, c] x[t, v, c]: one synapse for each value."""
 
-    def output(self, *inputs: Signal) -> Signal:
-        x = _only(inputs)
+    def _output(self, x: Signal) -> Signal:
         _fits(self.weight, x.joints, x.channels)
         return replace(x, trains=0)
+
+
+@dataclass(frozen=True, eq=False)
+class Wire(Scale):
+    """A bare edge into neurons. The network has no synapse there, but a chip needs one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse(Synapses):
+    """y[t, targets[i]] += weight[i] x[t, c], for i from starts[c] to starts[c + 1], on signals of one joint."""
+
+    starts: np.ndarray
+    targets: np.ndarray
+    width: int
+
+    @property
+    def sources(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+
+    def _output(self, x: Signal) -> Signal:
+        _fits(self.starts, x.width + 1)
+        _require(x.joints == 1 and self.starts[-1] == len(self.weight) == len(self.targets), "bad rows")
+        _require(((self.targets >= 0) & (self.targets < self.width)).all(), "bad targets")
+        return Signal(x.steps, 1, self.width)
+
+
+@dataclass(frozen=True, eq=False)
+class SpikePool(Sparse):
+    """Sparse synapses of weight one over spikes, so that the result is again a sum of spike trains."""
+
+    def _output(self, x: Signal) -> Signal:
+        return replace(super()._output(x), trains=x.trains * int(np.bincount(self.targets).max(initial=1)))
+
+
+@dataclass(frozen=True, eq=False)
+class Delay:
+    """y[t, v, c] = x[t - steps[v, c], v, c], and zero before the start."""
+
+    steps: np.ndarray
+
+    def output(self, *inputs: Signal) -> Signal:
+        x = _only(inputs)
+        _fits(self.steps, x.joints, x.channels)
+        _require(self.steps.min() >= 0, "has a negative delay")
+        return x
+
+
+@dataclass(frozen=True, eq=False)
+class Previous:
+    """y[t] = x[t - 1], which closes a loop: x alone may come later in the graph."""
+
+    signal: Signal
+
+    def output(self, *inputs: Signal) -> Signal:
+        return self.signal
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,19 +270,30 @@ class Route:
 class Neurons:
     """h = decay v + gain (sum of inputs) + bias; spike if h > threshold; then v = 0 if so, else h.
 
-    Each parameter is [joints, channels].
+    Each parameter is [joints, channels]. Without a threshold, the output is h. With `current_decay`, the
+    inputs first pass through i = current_decay i + (sum of inputs). After a spike, v is `reset` if that is
+    given, or h - threshold with `subtracts`.
     """
 
     decay: np.ndarray
     gain: np.ndarray
     bias: np.ndarray
-    threshold: np.ndarray
+    threshold: np.ndarray | None
+    current_decay: np.ndarray | None = None
+    reset: np.ndarray | None = None
+    subtracts: bool = False
+
+    @property
+    def is_plain(self) -> bool:
+        extras = self.current_decay is not None or self.reset is not None or self.subtracts
+        return self.threshold is not None and not extras
 
     def output(self, *inputs: Signal) -> Signal:
         x = _alike(inputs)
-        for array in (self.decay, self.gain, self.bias, self.threshold):
-            _fits(array, x.joints, x.channels)
-        return replace(x, trains=1)
+        for array in (self.decay, self.gain, self.bias, self.threshold, self.current_decay, self.reset):
+            if array is not None:
+                _fits(array, x.joints, x.channels)
+        return replace(x, trains=int(self.threshold is not None))
 
 
 @dataclass(frozen=True, eq=False)
@@ -256,4 +323,4 @@ class LoihiNeurons:
 
 
 Population = Neurons | LoihiNeurons
-Op = Input | Output | Normalise | Synapses | Sum | Pool | Route | Neurons | LoihiNeurons
+Op = Input | Output | Normalise | Synapses | Delay | Previous | Sum | Pool | Route | Neurons | LoihiNeurons

@@ -1,6 +1,6 @@
 """The units that Table II compares with the paper's own. They train, but cannot be exported.
 
-Each is this project's reading of its source, with joints as tokens. None was checked against its authors' code.
+Each is this project's reading of its source, with joints as tokens. None was checked against its code.
 """
 
 import torch

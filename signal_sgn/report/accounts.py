@@ -8,9 +8,11 @@ from dataclasses import asdict
 import numpy as np
 
 from signal_sgn.deploy.mapping import RESOURCES, Mapping
+from signal_sgn.graph.graph import Graph
 from signal_sgn.predictions import Prediction, score
 from signal_sgn.report.results import Json
 from signal_sgn.sim.energy import ACCOUNTS, FJ_PER_MJ, ROWS, TO_CHIP, TO_COUNTED, TO_PAPER_ORDER
+from signal_sgn.sim.engine import Run
 from signal_sgn.sim.lowering_cost import LoweringCost
 from signal_sgn.sim.operations import Tally
 from signal_sgn.sim.simulation import Simulation
@@ -26,7 +28,7 @@ def with_accounts(document: Json, members: Sequence[Simulation]) -> Json:
     clips, deployment = len(members[0].clips), members[0].deployment
     by_clip = np.sum([[clip.energy_fj for clip in member.clips] for member in members], axis=0) / FJ_PER_MJ
     layers = [row for number, m in enumerate(members) for row in _layers(m, _prefix(number, len(members)))]
-    total = dict(zip(ROWS, sum(member.energy_fj.sum(axis=1) for member in members), strict=True))
+    total = dict(zip(ROWS, np.hstack([member.energy_fj for member in members]).sum(axis=1), strict=True))
     return document | {
         "clips": [
             row | {"energy_mj": {name: energy[ACCOUNTS.index(name)] for name in HEADLINE}}
@@ -84,6 +86,7 @@ def fit(mappings: Sequence[Mapping]) -> Json:
         "chips": sum(mapping.chips for mapping in mappings),
         "cores_per_chip": per_chip,
         "limited_by": {resource: limited[resource] for resource in RESOURCES},
+        "problems": [problem for mapping in mappings for problem in mapping.problems],
         "core_use": cores,
     }
 
@@ -135,6 +138,16 @@ def _layers(result: Simulation, prefix: str) -> list[Json]:
 
 def _spread(values: np.ndarray) -> Json:
     return {"mean": values.mean(), "std": values.std(), "min": values.min(), "max": values.max()}
+
+
+def lowering_of_run(graph: Graph, in_float: Run, lowered: Run) -> Json:
+    spikes = [(in_float.values[name], lowered.values[name]) for name in graph.populations]
+    return {
+        "float_accuracy": None,
+        "changed_predictions": None,
+        "cells": sum(before.size for before, _ in spikes),
+        "changed_cells": sum(int(np.count_nonzero(before != after)) for before, after in spikes),
+    }
 
 
 def _chip(members: Sequence[Simulation], layers: list[Json]) -> Json:

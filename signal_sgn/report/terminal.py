@@ -1,5 +1,6 @@
 """Short summaries for the terminal. Module rows group the layers whose names begin alike."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -29,7 +30,7 @@ def evaluation(document: Json) -> str:
         *(f"          {note}" for note in document["data_notes"]),
         accuracy(document),
     ]
-    if len(clips) <= _LISTED_CLIPS:
+    if len(clips) <= _LISTED_CLIPS and document["class_names"]:
         lines += [f"  {clip['name']}: {document['class_names'][clip['prediction']]}" for clip in clips]
     if "energy_mj" in document and "layers" not in document:
         lines.append(
@@ -40,14 +41,15 @@ def evaluation(document: Json) -> str:
 
 def accuracy(scores: Json) -> str:
     def stated(score: Json) -> str:
-        low, high = score["interval_95"]
-        return f"{score['accuracy']:.2%} ({score['correct']} of {score['labelled']}; 95% interval {low:.1%} to {high:.1%})"
+        interval = "95% interval {:.1%} to {:.1%}".format(*score["interval_95"])
+        return f"{score['accuracy']:.2%} ({score['correct']} of {score['labelled']}; {interval})"
 
     if scores["accuracy"] is None:
         return "Accuracy  none, as the clips have no labels"
     line, unseen = f"Accuracy  {stated(scores)}", scores["unseen"]
     if seen := scores["labelled"] - unseen["labelled"]:
-        line += f"\nUnseen    {stated(unseen) if unseen['labelled'] else 'none'}; {seen} clip(s) are also training clips"
+        line += f"\nUnseen    {stated(unseen) if unseen['labelled'] else 'none'}"
+        line += f"; {seen} clip(s) are also training clips"
     return line
 
 
@@ -135,8 +137,9 @@ def split(graph: Graph) -> str:
 def fit(document: Json) -> str:
     limits = ", ".join(f"{n} by {RESOURCES[name]}" for name, n in document["limited_by"].items() if n)
     return (
-        f"Fit       {document['cores']} cores on {document['chips']} chip(s) of {document['cores_per_chip']}; "
-        f"limited {limits}"
+        f"Fit       {document['cores']} cores on {document['chips']} chip(s) of {document['cores_per_chip']}"
+        + (f"; limited {limits}" if limits else "")
+        + "".join(f"\n          does not fit: {problem}" for problem in document["problems"])
     )
 
 
@@ -146,7 +149,7 @@ def verification(document: Json) -> str:
     faulty = sum(layer["faulty"] for layer in document["layers"].values())
     lines = [
         f"Verification against {document['reference']}: {'passed' if document['passed'] else 'FAILED'}",
-        f"  each layer on the reference's inputs: {faulty:,} neurons differ, and {rounding:,} by rounding alone",
+        f"  each layer on the reference's inputs: {faulty:,} neurons differ, {rounding:,} more by rounding",
         f"  end to end: {differing:,} of {cells:,} spike cells differ ({1 - differing / cells:.4%} equal); "
         f"{document['equal_predictions']} of {document['clips']} predictions equal",
     ]
@@ -163,10 +166,9 @@ def first_difference(document: Json) -> str:
 
 def _lowering(document: Json) -> str:
     cost = document["lowering"]
-    line = (
-        f"Lowering  changed {cost['changed_predictions']} prediction(s) and "
-        f"{cost['changed_cells'] / cost['cells']:.1%} of spike cells"
-    )
+    line = f"Lowering  changed {cost['changed_cells'] / max(cost['cells'], 1):.1%} of spike cells"
+    if cost["changed_predictions"] is not None:
+        line += f" and {cost['changed_predictions']} prediction(s)"
     if cost["float_accuracy"] is None:
         return line
     points = 100 * (document["accuracy"] - cost["float_accuracy"])
@@ -177,7 +179,7 @@ def _layers(document: Json) -> str:
     groups: dict[tuple[str, str], list[Json]] = defaultdict(list)
     for layer in document["layers"]:
         if layer["ac"] or layer["mac"] or layer["neuron_updates"] or layer["energy_mj"]["chip"]:
-            module = _MODULE.match(layer["name"])
+            module = _MODULE.match(layer["name"]) if document["class_names"] else None
             groups[module[0] if module else layer["name"], layer["placement"]].append(layer)
     groups["total", ""] = document["layers"]
     clips = len(document["clips"])
@@ -185,7 +187,7 @@ def _layers(document: Json) -> str:
         (
             *key,
             *(f"{sum(layer[count] for layer in layers) / clips:,.0f}" for count in ("spikes", "ac", "mac")),
-            *(f"{sum(layer['energy_mj'][name] for layer in layers):.5f}" for name in HEADLINE),
+            *(_mj(document, sum(layer["energy_mj"][name] for layer in layers)) for name in HEADLINE),
         )
         for key, layers in groups.items()
     ]
@@ -203,29 +205,34 @@ def _accounts(document: Json) -> str:
     }
     columns = ("mean", "std", "min", "max", "host", "chip")
     rows = [
-        (title, *(f"{document['accounts_mj'][name][c]:.4f}" for c in columns))
+        (title, *(_mj(document, document["accounts_mj"][name][c]) for c in columns))
         for name, title in titles.items()
     ]
     return _table(rows, ("Energy, mJ per clip", *columns))
 
 
 def _steps(document: Json) -> str:
-    rows = [("formula", f"{document['energy_mj']['formula']:.4f}")]
+    rows = [("formula", _mj(document, document["energy_mj"]["formula"]))]
     for account in HEADLINE[1:]:
         steps = [step for step in document["reconciliation"] if step["towards"] == account]
-        rows += [(f"  {step['reason']}", f"{step['energy_mj']:+.4f}") for step in steps if step["total_fj"]]
-        rows.append((account, f"{document['energy_mj'][account]:.4f}"))
+        rows += [
+            (f"  {step['reason']}", _mj(document, step["energy_mj"], "+"))
+            for step in steps
+            if step["total_fj"]
+        ]
+        rows.append((account, _mj(document, document["energy_mj"][account])))
     return _table(rows, ("Why they differ", "mJ"))
 
 
 def _chip(document: Json) -> str:
     chip, clips = document["chip"], len(document["clips"])
     events = {name: total / clips for name, total in chip["events"].items()}
+    hops = events["hops_east_west"] + events["hops_north_south"]
     lines = [
         fit(document["fit"]),
         f"Per clip  {events['synaptic_events'] + events['relay_events']:,.0f} synaptic events, "
         f"{events['neuron_updates'] + events['relay_updates']:,.0f} neuron updates, "
-        f"{events['messages']:,.0f} messages, {events['hops_east_west'] + events['hops_north_south']:,.0f} hops",
+        f"{events['messages']:,.0f} messages, {hops:,.0f} hops",
         f"Host      {events['bytes_to_chip']:,.0f} bytes to the chip and {events['bytes_to_host']:,.0f} back",
     ]
     if chip["latency_ms"]:
@@ -234,6 +241,12 @@ def _chip(document: Json) -> str:
         )
     unpriced = f" Not priced: {', '.join(chip['not_priced'])}." if chip["not_priced"] else ""
     return "\n".join([*lines, f"Profile   {chip['profile']['description']}{unpriced}"])
+
+
+def _mj(document: Json, value: float, sign: str = "") -> str:
+    """With enough decimals for four digits of the counted energy, however small the network."""
+    counted = document["energy_mj"]["counted"]
+    return f"{value:{sign}.{max(3 - math.floor(math.log10(counted)), 1) if counted else 4}f}"
 
 
 def _table(rows: Iterable[Sequence[Any]], headers: Sequence[str], text_columns: int = 1) -> str:

@@ -49,18 +49,22 @@ def formula_layer(graph: Graph, node: Node) -> FormulaLayer:
         )
         return FormulaLayer(Billing.ATTENTION, (scores, routing) if len(node.inputs) > 1 else (routing,))
     if isinstance(op, ops.Conv):
-        fan_in = prod(op.weight.shape[:3]) // op.groups
+        dense = signal.cells * prod(op.weight.shape[:3]) // op.groups
     elif isinstance(op, ops.JointMix | ops.TimeMix):
-        fan_in = len(op.weight)
+        dense = signal.cells * len(op.weight)
+    elif isinstance(op, ops.Sparse):
+        dense = signal.steps * len(op.weight)
     else:
         return FormulaLayer(Billing.LEFT_OUT)
-    trains = tuple(sorted(_spikes_upstream(graph, node)))
+    trains = _spikes_upstream(graph, node)
     billing = Billing.SPIKES_IN if trains == node.inputs else Billing.VALUES_IN
-    return FormulaLayer(billing if trains else Billing.FIRST_LAYER, ((signal.cells * fan_in, trains),))
+    return FormulaLayer(billing if trains else Billing.FIRST_LAYER, ((dense, trains),))
 
 
-def _spikes_upstream(graph: Graph, node: Node) -> set[str]:
-    found: set[str] = set()
-    for name in node.inputs:
-        found |= {name} if graph.signals[name].trains else _spikes_upstream(graph, graph[name])
-    return found
+def _spikes_upstream(graph: Graph, node: Node) -> tuple[str, ...]:
+    reached, waiting = set(), list(node.inputs)
+    while waiting:
+        if (name := waiting.pop()) not in reached and not graph.signals[name].trains:
+            waiting += graph[name].inputs
+        reached.add(name)
+    return tuple(sorted(name for name in reached if graph.signals[name].trains))

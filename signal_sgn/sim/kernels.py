@@ -16,7 +16,7 @@ kernel = njit(cache=True, nogil=True)
 def convolve(
     x: np.ndarray, weight: np.ndarray, reach: np.ndarray, stride: int, by_value: bool, out: np.ndarray
 ) -> int:
-    """Returns the events. `reach` counts the non-zero weights of each row; `by_value` makes a 3 three spikes."""
+    """Returns the events. `reach` has each row's non-zero weights; `by_value` makes a 3 three spikes."""
     steps, joints, channels = x.shape
     time_taps, joint_taps, _, width = weight.shape
     group_size = channels * width // out.shape[2] if width else channels
@@ -92,6 +92,26 @@ def scale(x: np.ndarray, weight: np.ndarray, by_value: bool, out: np.ndarray) ->
 
 
 @kernel
+def scatter(
+    x: np.ndarray,
+    starts: np.ndarray,
+    targets: np.ndarray,
+    weight: np.ndarray,
+    by_value: bool,
+    out: np.ndarray,
+) -> int:
+    """Sparse rows, over [steps, cells]. Returns the events."""
+    events = 0
+    for step in range(len(x)):
+        for cell in range(x.shape[1]):
+            if value := x[step, cell]:
+                for synapse in range(starts[cell], starts[cell + 1]):
+                    out[step, targets[synapse]] += weight[synapse] * value
+                    events += (weight[synapse] != 0) * (np.int64(value) if by_value else 1)
+    return events
+
+
+@kernel
 def route(
     query: np.ndarray,
     key: np.ndarray,
@@ -123,9 +143,9 @@ def route(
                     rolled[parity, joint, moved[parity, c]] = value[step, joint, c]
         for target in range(joints):
             for source in range(joints):
-                shared = np.int32(0)
+                shared = 0
                 for c in range(query.shape[2]):
-                    shared = np.int32(shared + (query[step, target, c] & key[step, source, c]))
+                    shared += query[step, target, c] & key[step, source, c]
                 scores[source] = prior[target, source] + gain * shared
                 coincidences += shared
                 scored += shared != 0
@@ -152,10 +172,10 @@ def float_neurons(
     gain: np.ndarray,
     bias: np.ndarray,
     threshold: np.ndarray,
+    v: np.ndarray,
     spikes: np.ndarray,
 ) -> int:
     """Over [steps, cells]. Returns the spikes."""
-    v = np.zeros(len(bias))
     total = 0
     for step in range(len(current)):
         for cell in range(len(v)):
@@ -163,6 +183,24 @@ def float_neurons(
             fired = h > threshold[cell]
             spikes[step, cell] = fired
             v[cell] = 0.0 if fired else h
+            total += fired
+    return total
+
+
+@kernel
+def general_neurons(current: np.ndarray, parameters: np.ndarray, state: np.ndarray, out: np.ndarray) -> int:
+    """Any float neuron, over [steps, cells]. `out` gets spikes if it holds bytes, and else membranes."""
+    decay, gain, bias, threshold = parameters[0], parameters[1], parameters[2], parameters[3]
+    current_decay, reset, kept = parameters[4], parameters[5], parameters[6]
+    i, v = state[0], state[1]
+    total = 0
+    for step in range(len(current)):
+        for cell in range(len(v)):
+            i[cell] = current_decay[cell] * i[cell] + current[step, cell]
+            h = decay[cell] * v[cell] + gain[cell] * i[cell] + bias[cell]
+            fired = h > threshold[cell]
+            out[step, cell] = fired if out.itemsize == 1 else h
+            v[cell] = reset[cell] + kept[cell] * h if fired else h
             total += fired
     return total
 
@@ -175,10 +213,16 @@ def _decayed(state: int, kept: int) -> int:
 
 @kernel
 def loihi_neurons(
-    activation: np.ndarray, du: int, dv: int, vth: int, bias: np.ndarray, spikes: np.ndarray
+    activation: np.ndarray,
+    du: int,
+    dv: int,
+    vth: int,
+    bias: np.ndarray,
+    state: np.ndarray,
+    spikes: np.ndarray,
 ) -> tuple[int, int]:
     """Over [steps, cells]. Returns the spikes, and the updates in which a, u or v left its range."""
-    u, v = np.zeros(len(bias), np.int64), np.zeros(len(bias), np.int64)
+    u, v = state[0], state[1]
     wrap = STATE_MAX + 1
     total = saturated = 0
     for step in range(len(activation)):

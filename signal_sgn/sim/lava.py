@@ -14,6 +14,7 @@ from signal_sgn.errors import InputError
 from signal_sgn.sim.supervisor import run_supervised
 from signal_sgn.sim.verify import Trace, Verification, verify
 from signal_sgn.skeletons.sources import ClipSource
+from signal_sgn.skeletons.task import Task
 
 VARIABLE = "SGN_LAVA_PYTHON"
 _DEFAULT = ".venv-lava/bin/python"
@@ -41,10 +42,10 @@ def find_interpreter(timeout: float) -> str:
 
 
 def run_and_compare(
-    deployment: Deployment, sources: Sequence[ClipSource], python: str, timeout: float
+    deployment: Deployment, task: Task, sources: Sequence[ClipSource], python: str, timeout: float
 ) -> tuple[np.ndarray, Verification]:
     """Lava's logits, and how its spikes compare with the engine's."""
-    task, graph = deployment.model.task, deployment.graph
+    graph = deployment.graph
     with tempfile.TemporaryDirectory(prefix="sgn-lava-") as scratch:
         folder, clips_file, out = (Path(scratch) / name for name in ("network", "clips.npy", "out"))
         write_lava_folder(deployment.mapping.netlist, task, folder)

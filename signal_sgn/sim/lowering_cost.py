@@ -10,6 +10,7 @@ from signal_sgn.parallel import ordered_map
 from signal_sgn.predictions import Prediction
 from signal_sgn.sim.engine import Engine, mean_logits
 from signal_sgn.skeletons.sources import ClipSource
+from signal_sgn.skeletons.task import Task
 
 
 @dataclass
@@ -19,9 +20,11 @@ class LoweringCost:
     changed_cells: int = 0
 
 
-def measure_lowering(deployment: Deployment, clips: Iterable[ClipSource], threads: int = 1) -> LoweringCost:
-    task, graph = deployment.model.task, deployment.graph
-    engines = Engine(runnable(deployment.model.graph, "float", deployment.order)), Engine(graph)
+def measure_lowering(
+    deployment: Deployment, task: Task, clips: Iterable[ClipSource], threads: int = 1
+) -> LoweringCost:
+    graph = deployment.graph
+    engines = Engine(runnable(deployment.source, "float", deployment.order)), Engine(graph)
 
     def compare(source: ClipSource) -> tuple[Prediction, int]:
         clip = task.load(source)

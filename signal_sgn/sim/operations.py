@@ -5,7 +5,7 @@ The counting rules are here and in the kernels; docs/energy.md states them.
 
 from collections.abc import Callable
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,6 +28,8 @@ class Tally(NamedTuple):
 
 Result = tuple[np.ndarray, Tally]
 Operation = Callable[..., Result]
+# The operations that remember take a `memory`: a dict of their own, empty at the start of a run.
+REMEMBERING = ops.Neurons | ops.LoihiNeurons | ops.Delay
 
 
 def prepare(graph: Graph, node: Node, persons: int = 1, count_only: bool = False) -> Operation:
@@ -35,7 +37,7 @@ def prepare(graph: Graph, node: Node, persons: int = 1, count_only: bool = False
     op, signal = node.op, graph.signals[node.name]
     match op:
         case ops.Input():
-            return lambda clip: (np.ascontiguousarray(clip, np.float64), Tally())
+            return _input(op)
         case ops.Output():
             return lambda x: (x / op.scale, Tally(mac=x.size if persons > 1 else 0))
         case ops.Normalise():
@@ -43,13 +45,29 @@ def prepare(graph: Graph, node: Node, persons: int = 1, count_only: bool = False
         case ops.Synapses():
             return _synapses(graph, node, op, count_only)
         case ops.Sum():
-            return _sum_spikes if signal.trains else _sum_values(op)
+            return _sum_spikes if signal.trains else _sum_values(op, node.on_chip)
+        case ops.Delay():
+            return _delay(op, signal)
+        case ops.Previous():
+            return lambda x: (x, Tally(sent=int(x.sum()) if signal.trains else 0))
         case ops.Pool():
             return _pool(np.int32 if graph.lowered else np.float64)
         case ops.Route():
             return _route(op, signal)
-        case ops.Neurons() | ops.LoihiNeurons():
+        case ops.Neurons():
             return _neurons(op, signal)
+        case ops.LoihiNeurons():
+            return _loihi_neurons(op, signal)
+
+
+def _input(op: ops.Input) -> Operation:
+    def run(x: np.ndarray) -> Result:
+        if op.trains:
+            return np.ascontiguousarray(x, np.uint8), Tally(sent=int(x.sum()))
+        values = np.ascontiguousarray(x, np.float64)
+        return values if op.scale is None else np.rint(values * op.scale).astype(np.int32), Tally()
+
+    return run
 
 
 def normalisation_tally(scaling: Scaling, streams: tuple[Stream, ...], joint_steps: int) -> Tally:
@@ -80,7 +98,6 @@ def _synapses(graph: Graph, node: Node, op: ops.Synapses, count_only: bool) -> O
         extent = bounds.of_synapses(op, bounds.Bounds.around(np.full(source.channels, source.trains)))
         dtype = np.int32 if spiking and extent.peak * 2 ** max(op.shift, 0) < 2**30 else np.int64
     accumulate = _accumulator(op, source, np.ascontiguousarray(op.weight, dtype), count_only)
-    bias = op.bias if isinstance(op, ops.Conv) else None
     half = 0 if node.on_chip or op.shift <= 0 else 1 << (op.shift - 1)
     is_message = graph.lowered and any(
         (node.on_chip or reader.on_chip) and not isinstance(reader.op, ops.Population)
@@ -88,17 +105,21 @@ def _synapses(graph: Graph, node: Node, op: ops.Synapses, count_only: bool) -> O
     )
 
     def run(x: np.ndarray) -> Result:
-        out: np.ndarray = np.zeros(signal.shape, dtype)
+        out: np.ndarray = np.zeros((len(x) * signal.steps // source.steps, *signal.shape[1:]), dtype)
         events = accumulate(x, out)
         if op.shift:
             out = (out + half) >> op.shift if op.shift > 0 else out << -op.shift
-        if bias is not None:
-            out += bias
+        if op.bias is not None:
+            out += op.bias
+        if signal.trains:
+            return out.astype(np.uint8), Tally(ac=events, sent=int(out.sum()))
         saturations = 0
         if is_message and (out.max() > loihi.MESSAGE_MAX or out.min() < -loihi.MESSAGE_MAX - 1):
-            saturations = np.count_nonzero((out > loihi.MESSAGE_MAX) | (out < -loihi.MESSAGE_MAX - 1))
-        ac, mac = (events, 0) if spiking else (0, events)
-        tally = Tally(ac + (0 if bias is None else out.size), mac, saturations=int(saturations))
+            saturations = int(np.count_nonzero((out > loihi.MESSAGE_MAX) | (out < -loihi.MESSAGE_MAX - 1)))
+        events *= not isinstance(op, ops.Wire)
+        # On the chip, a bias is part of a neuron's update.
+        biases = 0 if op.bias is None or node.on_chip else out.size
+        tally = Tally(biases + events * spiking, events * (not spiking), saturations=saturations)
         return out.astype(np.int32, copy=False) if graph.lowered else out, tally
 
     return run
@@ -112,6 +133,10 @@ def _accumulator(
         reach = np.count_nonzero(weight, axis=-1)
         rows = weight[..., :0].copy() if count_only else weight
         return lambda x, out: kernels.convolve(x, rows, reach, op.stride, spiking, out)
+    if isinstance(op, ops.Sparse):
+        return lambda x, out: kernels.scatter(
+            _by_step(x), op.starts, op.targets, weight, spiking, _by_step(out)
+        )
     if isinstance(op, ops.Scale):
         return lambda x, out: kernels.scale(_by_step(x), weight.ravel(), spiking, _by_step(out))
     # Mixing steps is mixing the joints of a single frame.
@@ -131,11 +156,12 @@ def _sum_spikes(*trains: np.ndarray) -> Result:
     return total, Tally(sent=int(total.sum()))
 
 
-def _sum_values(op: ops.Sum) -> Operation:
+def _sum_values(op: ops.Sum, on_chip: bool) -> Operation:
     def run(*addends: np.ndarray) -> Result:
         total = reduce(np.add, addends)
         kept = total if op.limit is None else total.clip(-op.limit, op.limit)
-        mac = sum(int(np.count_nonzero(addend)) for addend in addends)
+        # On the chip, synapses add into one accumulator.
+        mac = 0 if on_chip else sum(int(np.count_nonzero(addend)) for addend in addends)
         return kept, Tally(mac=mac, saturations=int(np.count_nonzero(kept != total)))
 
     return run
@@ -165,18 +191,56 @@ def _route(op: ops.Route, signal: Signal) -> Operation:
     return run
 
 
-def _neurons(op: ops.Neurons | ops.LoihiNeurons, signal: Signal) -> Operation:
+def _delay(op: ops.Delay, signal: Signal) -> Operation:
+    lags = op.steps.ravel().clip(max=signal.steps)
+
+    def run(x: np.ndarray, memory: dict[str, Any]) -> Result:
+        if not memory:
+            memory.update(past=np.zeros((2 * signal.steps, signal.width), x.dtype), now=signal.steps)
+        moments = memory["now"] + np.arange(len(x))
+        memory["past"][moments], memory["now"] = _by_step(x), moments[-1] + 1
+        out = np.take_along_axis(memory["past"], moments[:, None] - lags, axis=0).reshape(x.shape)
+        return out, Tally(sent=int(out.sum()) if signal.trains else 0)
+
+    return run
+
+
+def _neurons(op: ops.Neurons, signal: Signal) -> Operation:
+    threshold = np.inf if op.threshold is None else op.threshold
+    reset = -threshold if op.subtracts else op.reset
+    rows = op.decay, op.gain, op.bias, threshold, op.current_decay, reset, float(op.subtracts)
+    parameters = np.array(
+        [np.broadcast_to(0.0 if row is None else row, op.decay.shape).ravel() for row in rows]
+    )
+    decay, gain, bias, threshold = parameters[:4]
+
+    def run(*currents: np.ndarray, memory: dict[str, Any]) -> Result:
+        current, state = reduce(np.add, currents), memory.setdefault("state", np.zeros((2, signal.width)))
+        out = np.empty(current.shape, np.uint8 if signal.trains else np.float64)
+        if op.is_plain:
+            fired = kernels.float_neurons(
+                _by_step(current), decay, gain, bias, threshold, state[1], _by_step(out)
+            )
+        else:
+            fired = kernels.general_neurons(_by_step(current), parameters, state, _by_step(out))
+        return out, Tally(sent=fired, neuron_updates=out.size)
+
+    return run
+
+
+def _loihi_neurons(op: ops.LoihiNeurons, signal: Signal) -> Operation:
     bias = op.bias.ravel()
 
-    def run(*currents: np.ndarray) -> Result:
-        current, spikes = _by_step(reduce(np.add, currents)), np.empty(signal.shape, np.uint8)
-        saturations = 0
-        if isinstance(op, ops.LoihiNeurons):
-            fired, saturations = kernels.loihi_neurons(current, op.du, op.dv, op.vth, bias, _by_step(spikes))
-        else:
-            decay, gain, threshold = op.decay.ravel(), op.gain.ravel(), op.threshold.ravel()
-            fired = kernels.float_neurons(current, decay, gain, bias, threshold, _by_step(spikes))
-        return spikes, Tally(sent=fired, neuron_updates=signal.cells, saturations=saturations)
+    def run(*activations: np.ndarray, memory: dict[str, Any]) -> Result:
+        activation = reduce(np.add, activations)
+        state, spikes = (
+            memory.setdefault("state", np.zeros((2, signal.width), np.int64)),
+            np.empty(activation.shape, np.uint8),
+        )
+        fired, saturations = kernels.loihi_neurons(
+            _by_step(activation), op.du, op.dv, op.vth, bias, state, _by_step(spikes)
+        )
+        return spikes, Tally(sent=fired, neuron_updates=spikes.size, saturations=saturations)
 
     return run
 

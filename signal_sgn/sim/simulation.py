@@ -1,7 +1,8 @@
-"""Runs a deployment over clips, and keeps running totals, so that memory does not grow with their activity."""
+"""Runs a deployment over clips. It keeps running totals, so memory does not grow with their activity."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from signal_sgn.sim.engine import Engine, Recounter, Run, mean_logits
 from signal_sgn.sim.operations import Tally
 from signal_sgn.sim.traffic import Count, TrafficCounter
 from signal_sgn.skeletons.sources import ClipSource
+from signal_sgn.skeletons.task import Task
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,45 +49,71 @@ class Simulation:
         ]
 
 
-def simulate(deployment: Deployment, clips: Iterable[ClipSource], threads: int = 1) -> Simulation:
-    graph, task = deployment.graph, deployment.model.task
-    engine, counter = Engine(graph, task.persons), TrafficCounter(deployment.mapping)
-    accountant = Accountant(reorder(deployment.model.graph, "paper"), graph, deployment.profile)
-    paper_order, spikes_first = (_Order(deployment, order) for order in ("paper", "spikes-first"))
-    sides = np.array([(not node.on_chip, node.on_chip) for node in graph])
+def simulate(deployment: Deployment, task: Task, clips: Iterable[ClipSource], threads: int = 1) -> Simulation:
+    engine, meter = Engine(deployment.graph, task.persons), Meter(deployment)
 
-    def run_clip(source: ClipSource) -> tuple[ClipResult, np.ndarray, np.ndarray, np.ndarray]:
+    def run_clip(source: ClipSource) -> Reading:
         clip = task.load(source)
         runs = engine.run_persons(task.resample(clip))
-        deployed: list[Tallies] = [run.tallies for run in runs]
-        counts = ClipCounts(deployed, paper_order.count(runs), spikes_first.count(runs), counter.count(runs))
-        energy = accountant.price(counts)
+        return meter.read(runs, Prediction.of(clip, mean_logits(runs)))
+
+    return meter.total(ordered_map(run_clip, clips, threads))
+
+
+class Reading(NamedTuple):
+    result: ClipResult
+    tallies: np.ndarray
+    traffic: np.ndarray
+    energy_fj: np.ndarray
+
+
+class Meter:
+    """Counts and prices the runs of a deployment."""
+
+    def __init__(self, deployment: Deployment) -> None:
+        self._deployment = deployment
+        self._counter = TrafficCounter(deployment.mapping)
+        self._accountant = Accountant(
+            reorder(deployment.source, "paper"), deployment.graph, deployment.profile
+        )
+        self._orders = _Order(deployment, "paper"), _Order(deployment, "spikes-first")
+        self._sides = np.array([(not node.on_chip, node.on_chip) for node in deployment.graph])
+
+    def read(self, persons: list[Run], prediction: Prediction) -> Reading:
+        deployed: list[Tallies] = [run.tallies for run in persons]
+        paper_order, spikes_first = (order.count(persons) for order in self._orders)
+        traffic = self._counter.count(persons)
+        energy = self._accountant.price(ClipCounts(deployed, paper_order, spikes_first, traffic))
         result = ClipResult(
-            Prediction.of(clip, mean_logits(runs)),
-            energy[: len(ACCOUNTS)] @ sides,
-            accountant.latency_ns(counts.traffic),
+            prediction, energy[: len(ACCOUNTS)] @ self._sides, self._accountant.latency_ns(traffic)
         )
         tallies = np.array([list(person.values()) for person in deployed]).sum(axis=0)
-        return result, tallies, counts.traffic.by_node, energy
+        return Reading(result, tallies, traffic.by_node, energy)
 
-    nodes = len(graph.nodes)
-    shapes = (nodes, len(Tally._fields)), (nodes, len(Count)), (len(ROWS), nodes), (len(ACCOUNTS), nodes)
-    dense = [layer.dense for layer in accountant.layers]
-    total = Simulation(deployment, dense, *(np.zeros(shape, object) for shape in shapes))
-    for result, tallies, traffic, energy in ordered_map(run_clip, clips, threads):
-        total.clips.append(result)
-        total.tallies += tallies
-        total.traffic += traffic
-        total.energy_fj += energy
-        total.energy_squares += energy[: len(ACCOUNTS)].astype(object) ** 2
-    return total
+    def total(self, readings: Iterable[Reading]) -> Simulation:
+        nodes = len(self._sides)
+        total = Simulation(
+            self._deployment,
+            dense_operations=[layer.dense for layer in self._accountant.layers],
+            tallies=np.zeros((nodes, len(Tally._fields)), object),
+            traffic=np.zeros((nodes, len(Count)), object),
+            energy_fj=np.zeros((len(ROWS), nodes), object),
+            energy_squares=np.zeros((len(ACCOUNTS), nodes), object),
+        )
+        for reading in readings:
+            total.clips.append(reading.result)
+            total.tallies += reading.tallies
+            total.traffic += reading.traffic
+            total.energy_fj += reading.energy_fj
+            total.energy_squares += reading.energy_fj[: len(ACCOUNTS)].astype(object) ** 2
+        return total
 
 
 class _Order:
     """The counts that a run would have had in a given order of operations, from the same spikes."""
 
     def __init__(self, deployment: Deployment, order: Order) -> None:
-        other = reorder(deployment.model.graph, order)
+        other = reorder(deployment.source, order)
         moved = {name for name, position in other.index.items() if deployment.graph.index[name] != position}
         readers = {node.name for name in moved for node in other.consumers[name]} - set(other.populations)
         self._recounter = Recounter(other, moved | readers)

@@ -6,9 +6,10 @@ from enum import IntEnum
 
 import numpy as np
 
-from signal_sgn.deploy.mapping import Mapping, Reach
+from signal_sgn.deploy.mapping import Mapping
 from signal_sgn.deploy.netlist import Connection
 from signal_sgn.deploy.partition import crossings
+from signal_sgn.deploy.reach import Reach
 from signal_sgn.graph import ops
 from signal_sgn.graph.signal import Carries, Signal
 from signal_sgn.sim.engine import Run
@@ -53,8 +54,8 @@ class Traffic:
 class _Bundles:
     """Axons that leave one joint on one core for one other core."""
 
-    ends: np.ndarray  # [bundles, (joint, source core, target core)]
-    reach: np.ndarray  # [bundles, channels]: the synapses behind each axon
+    ends: np.ndarray  # [bundles, (joint, source core, target core, first channel, first and last of reach)]
+    reach: np.ndarray  # the synapses behind each axon, bundle after bundle
     hops: np.ndarray  # [bundles, (east-west, north-south)]
 
 
@@ -79,7 +80,10 @@ class TrafficCounter:
 
     def _count_person(self, run: Run, by_node: np.ndarray, by_core: np.ndarray) -> None:
         graph, start = self._graph, self._netlist.start
-        active = {name: (run.values[name] != 0).view(np.uint8) for name in start}
+        active = {
+            name: (run.values[name] != 0).view(np.uint8)
+            for name in (*start, *(node.name for node in graph.loops))
+        }
         for group, homes in self._homes.items():
             row, to_host = by_node[graph.index[group]], self._host_readers[group]
             sent = _emit(active[group], homes, to_host, by_core[start[group] :])
@@ -90,13 +94,9 @@ class TrafficCounter:
         for connection, bundles in self._bundles:
             timeline = by_core[start[connection.source] :]
             events, *routing = _deliver(
-                active[connection.source], bundles.ends, bundles.reach, bundles.hops, timeline
+                active[connection.reads], bundles.ends, bundles.reach, bundles.hops, timeline
             )
-            column = (
-                Count.RELAY_EVENTS
-                if isinstance(graph[connection.node].op, ops.Sum)
-                else Count.SYNAPTIC_EVENTS
-            )
+            column = Count.RELAY_EVENTS if isinstance(connection.op, ops.Wire) else Count.SYNAPTIC_EVENTS
             by_node[graph.index[connection.node], column] += events
             by_node[graph.index[connection.source], Count.MESSAGES : Count.BYTES_TO_CHIP] += routing
         for crossing in self._crossings:
@@ -108,18 +108,20 @@ class TrafficCounter:
         mapping, source = self._mapping, self._graph.signals[connection.source]
         reach = Reach(connection, source)
         homes = [(number, core.joints, core.channels) for number, core in mapping.cores_of(connection.source)]
-        ends, rows, hops = [], [], []
+        ends, rows, hops, size = [], [np.zeros(0, np.int64)], [], 0
         for target, core in mapping.cores_of(connection.target):
             synapses = reach.into(core.joints, core.channels)
-            for home, joints, channels in homes or [(_HOST, slice(0, source.joints), slice(None))]:
+            for home, joints, channels in homes or [
+                (_HOST, slice(0, source.joints), slice(0, source.channels))
+            ]:
                 for joint in joints.start + np.flatnonzero(synapses[joints, channels].any(axis=1)):
-                    ends.append((joint, home, target))
-                    rows.append(np.zeros(source.channels, np.int32))
-                    rows[-1][channels] = synapses[joint, channels]
+                    used = channels.start + np.flatnonzero(synapses[joint, channels])
+                    rows.append(synapses[joint, used[0] : used[-1] + 1].copy())
+                    ends.append((joint, home, target, used[0], size, size := size + len(rows[-1])))
                     hops.append(np.subtract(mapping.position(target), mapping.position(max(home, 0))))
         return _Bundles(
-            np.array(ends, np.int64).reshape(-1, 3),
-            np.array(rows, np.int32).reshape(-1, source.channels),
+            np.array(ends, np.int64).reshape(-1, 6),
+            np.concatenate(rows).astype(np.int32),
             np.abs(np.array(hops, np.int64)).reshape(-1, 2),
         )
 
@@ -163,11 +165,12 @@ def _deliver(
     all_events = all_messages = east_west = north_south = 0
     for step in range(len(active)):
         for bundle in range(len(ends)):
-            joint, source, target = ends[bundle, 0], ends[bundle, 1], ends[bundle, 2]
-            events = messages = np.int32(0)
-            for c in range(reach.shape[1]):
-                synapses = np.int32(active[step, joint, c] * reach[bundle, c])
-                events, messages = np.int32(events + synapses), np.int32(messages + (synapses != 0))
+            joint, source, target, channel, first, last = ends[bundle]
+            sending, behind = active[step, joint, channel:], reach[first:last]
+            events = messages = 0
+            for c in range(len(behind)):
+                events += sending[c] * behind[c]
+                messages += sending[c] & (behind[c] != 0)
             by_core[step + 1, target, Load.SYNAPTIC_EVENT.value] += events
             by_core[step + 1, target, Load.MESSAGE_IN.value] += messages
             all_events += events

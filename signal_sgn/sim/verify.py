@@ -123,7 +123,7 @@ def _beyond_rounding(
     first = differing & (differing.cumsum(axis=0) == 1)
     op = graph[name].op
     excused = np.zeros_like(first)
-    if isinstance(op, ops.Neurons):
+    if isinstance(op, ops.Neurons) and op.threshold is not None:
         excused = first & (np.abs(trace.membranes[name] - op.threshold) <= ROUNDING)
     check.rounding += int(excused.sum())
     check.faulty += int((first & ~excused).sum())

@@ -64,7 +64,7 @@ def _walk(path: Path, file_suffixes: tuple[str, ...]) -> Iterator[Member]:
             archive = zipfile.ZipFile(path)
         except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
             raise InputError(
-                f"{path}: cut off, or not a zip archive, a folder or a file ending in {', '.join(file_suffixes)}"
+                f"{path}: cut off, or neither a zip archive nor a file ending in {', '.join(file_suffixes)}"
             ) from error
         for entry in archive.infolist():
             name = PurePosixPath(entry.filename.replace("\\", "/").lstrip("/"))

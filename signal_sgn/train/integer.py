@@ -24,7 +24,7 @@ from signal_sgn.model.neuron import Activity
 def run_lowered(
     graph: Graph, clips: Tensor, observe: Callable[[str, Activity], None] | None = None
 ) -> Tensor:
-    """[batch, frames, persons, joints, 3] -> float64 logits. Membranes are observed in the float model's units."""
+    """[batch, frames, persons, joints, 3] -> float64 logits. Membranes are in the float model's units."""
     first, *middle, last = graph.nodes
     values = {first.name: clips.transpose(0, 1).flatten(1, 2).double()}
     for node in middle:
@@ -66,11 +66,7 @@ def _evaluate(graph: Graph, node: Node, inputs: list[Tensor]) -> Tensor:
             total = _weigh(op, x.float() if narrow else x.double())
             if op.shift:
                 total = (total * 2.0**-op.shift + (0 if node.on_chip else 0.5)).floor()
-            return (
-                total + total.new_tensor(op.bias)
-                if isinstance(op, ops.Conv) and op.bias is not None
-                else total
-            )
+            return total + total.new_tensor(op.bias) if op.bias is not None else total
     raise ValueError(f"{node.name}: {type(op).__name__} is not an integer operation")
 
 

@@ -1,7 +1,7 @@
 """One epoch of optimisation."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,8 +52,8 @@ class Trainer:
         )
         totals = torch.zeros(2, dtype=torch.float64, device=cluster.device)
         batches = self.data.batches(recipe, epoch)
-        readings: list[Tensor]
-        with metering(network) if recipe.energy_weight else nullcontext([]) as readings:
+        with ExitStack() as stack:
+            readings = stack.enter_context(metering(network)) if recipe.energy_weight else []
             for number, batch in enumerate(batches):
                 moment = epoch + (number + 0.5) / len(batches)
                 drawn = self.data.draw(batch[cluster.rank :: cluster.size], recipe, epoch)

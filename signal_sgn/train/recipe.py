@@ -62,7 +62,7 @@ class Recipe(Record):
         return self.learning_rate * _falling((done - self.warm_up) / (1 - self.warm_up))
 
     def pruned_at(self, epoch: float) -> float:
-        """Pruning sets in between 30% and 70% of the float epochs, when the matrices have found their shape."""
+        """Pruning sets in from 30% to 70% of the float epochs, when the matrices have found their shape."""
         done = epoch / self.float_epochs if self.float_epochs else 1
         return self.topology_pruning * min(max((done - 0.3) / 0.4, 0), 1)
 

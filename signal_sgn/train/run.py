@@ -71,7 +71,7 @@ def train(plan: Plan, files: RunFiles, cluster: Cluster) -> Checkpoint:
         for epoch in range(first, recipe.epochs):
             began = time.monotonic()
             state = replace(state, trained_in="loihi" if epoch >= recipe.float_epochs else "float")
-            metrics = {
+            metrics: dict[str, Any] = {
                 "epoch": epoch + 1,
                 "arithmetic": state.trained_in,
                 **trainer.run_epoch(epoch, bar.update),

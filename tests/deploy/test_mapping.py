@@ -64,8 +64,8 @@ def test_each_neuron_has_one_core_and_no_core_is_past_a_limit(seed):
 
 
 def test_what_cannot_fit_gives_the_layer_the_count_and_the_limit():
-    with pytest.raises(CheckFailed, match="layer lif needs 8 input axons, against a core's limit of 7"):
-        map_to_cores(dense_layer(), limits(axons_in=7))
+    with pytest.raises(CheckFailed, match="layer lif needs 8 input axons, and a core has 7"):
+        check_budget([map_to_cores(dense_layer(), limits(axons_in=7))])
     mapping = map_to_cores(dense_layer(), limits(neurons=16, tiles_east_west=1, tiles_north_south=1))
     assert (len(mapping.cores), mapping.chips) == (6, 2)
     check_budget([mapping], max_cores=6, max_chips=2)

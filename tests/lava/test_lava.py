@@ -42,8 +42,8 @@ def python():
 
 
 def assert_equal_in_lava(model, python, count=3, order="spikes-first"):
-    deployment = deploy(model, "loihi", load_profile(), order)
-    _, check = lava.run_and_compare(deployment, as_sources(random_clips(model.task, count)), python, PATIENCE)
+    deployment = deploy(model.graph, "loihi", load_profile(), order)
+    _, check = lava.run_and_compare(deployment, model.task, as_sources(random_clips(model.task, count)), python, PATIENCE)
     assert (check.passed, check.differing_cells, check.clips) == (True, 0, count)
 
 
@@ -107,8 +107,9 @@ def test_the_folder_runs_with_lava_and_numpy_alone(python, tiny_checkpoint, clip
     clip = clips_folder / "a01_s01_e00_v03.json"
     np.save(tmp_path / "clip.npy", json.loads(clip.read_text())["skeletons"])
     program = (
-        "import runpy, sys; sys.modules.update(dict.fromkeys(['torch', 'h5py', 'signal_sgn', 'lava.lib']));"
-        f"sys.path.insert(0, {str(folder)!r}); runpy.run_path({str(folder / 'run.py')!r}, run_name='__main__')"
+        "import runpy, sys; sys.modules.update(dict.fromkeys(['torch', 'h5py', 'signal_sgn']));"
+        f"sys.path.insert(0, {str(folder)!r});"
+        f"runpy.run_path({str(folder / 'run.py')!r}, run_name='__main__')"
     )
     run_supervised(
         [python, "-I", "-c", program, str(tmp_path / "clip.npy"), str(tmp_path / "out")], "Lava", PATIENCE

@@ -32,7 +32,7 @@ def model():
 
 
 def report(model, clips, backend="float", order="spikes-first", threads=1, profile=PROFILE):
-    result = simulate(deploy(model, backend, profile, order), clips, threads)
+    result = simulate(deploy(model.graph, backend, profile, order, 2), model.task, clips, threads)
     return accounts.with_accounts({"clips": [{}] * len(clips)}, [result])
 
 
@@ -158,12 +158,12 @@ def test_a_profile_without_times_gives_no_latency(model):
 
 
 def test_memory_stays_flat_as_clips_grow(model):
-    deployment, (source,) = deploy(model, "float", PROFILE), as_sources(random_clips(ODD_TASK, 1))
-    simulate(deployment, [source])
+    deployment, (source,) = deploy(model.graph, "float", PROFILE), as_sources(random_clips(ODD_TASK, 1))
+    simulate(deployment, ODD_TASK, [source])
     peaks = []
     for count in (6, 60):
         tracemalloc.start()
-        simulate(deployment, (replace(source) for _ in range(count)))
+        simulate(deployment, ODD_TASK, (replace(source) for _ in range(count)))
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.15 * peaks[0]

@@ -7,8 +7,8 @@ import pytest
 
 from signal_sgn.deploy.deployment import runnable
 from signal_sgn.deploy.quantise import quantise
-from signal_sgn.export.builder import Builder
 from signal_sgn.graph import ops
+from signal_sgn.graph.builder import Builder
 from signal_sgn.graph.graph import Graph
 from signal_sgn.sim import kernels
 from signal_sgn.sim.engine import Engine
@@ -96,7 +96,9 @@ def loihi_neuron(activations, du=4095, dv=2048, vth=10, mantissa=0, exponent=0):
     op = ops.LoihiNeurons(du, dv, vth, np.array([[mantissa]]), exponent)
     activation = np.array(activations, np.int32)[:, None]
     spikes, expected = np.zeros(activation.shape, np.uint8), np.zeros((len(activation), 1, 1), object)
-    _, saturations = kernels.loihi_neurons(activation, du, dv, vth, op.bias.ravel(), spikes)
+    _, saturations = kernels.loihi_neurons(
+        activation, du, dv, vth, op.bias.ravel(), np.zeros((2, 1), np.int64), spikes
+    )
     reference._loihi(op, activation[..., None].astype(object), expected, count := reference.Counter())
     assert (spikes.ravel().tolist(), saturations) == (expected.ravel().tolist(), count["saturations"])
     return spikes.ravel().tolist(), saturations
@@ -111,10 +113,14 @@ def test_loihi_decay_rounds_toward_zero():
     assert loihi_neuron([-2, 0], vth=0, mantissa=43) == ([0, 1], 0)
 
 
-@pytest.mark.parametrize(("vth", "fires"), [(2047, 1), (2048, 0)])
-def test_the_largest_bias_does_not_overflow(vth, fires):
-    # 4095 x 2^5 = 131040, which lies between 64 x 2047 and 64 x 2048.
-    assert loihi_neuron([0], vth=vth, mantissa=4095, exponent=5) == ([fires], 0)
+def test_a_large_bias_does_not_overflow():
+    op, state = (
+        ops.LoihiNeurons(4095, 0, 2**17 - 1, np.array([[4095]], np.int16), 5),
+        np.zeros((2, 1), np.int64),
+    )
+    silent, spikes = np.zeros((1, 1), np.int32), np.zeros((1, 1), np.uint8)
+    assert kernels.loihi_neurons(silent, op.du, op.dv, op.vth, op.bias.ravel(), state, spikes) == (0, 0)
+    assert state.ravel().tolist() == [0, 131040]
 
 
 def test_loihi_saturation_is_counted():

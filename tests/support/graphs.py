@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from signal_sgn.export.builder import Builder
 from signal_sgn.graph import ops
+from signal_sgn.graph.builder import Builder
 
 
 def neurons(joints, channels, decay=0.5, gain=1.0, bias=0.0, threshold=1.0):

@@ -1,4 +1,4 @@
-"""A slow simulator that walks single synapses in plain Python, written from the equations and counting rules."""
+"""A slow simulator that walks single synapses in plain Python, from the equations and counting rules."""
 
 from collections import Counter
 from fractions import Fraction

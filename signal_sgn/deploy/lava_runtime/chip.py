@@ -39,9 +39,9 @@ def make_connection(connection: Mapping[str, Any]) -> Any:
 
 
 def synapse_matrix(connection: Mapping[str, Any]) -> Any:
-    """[target, source]. Lava's own Conv ignores the weight exponent, has no delay, and is slow without torch."""
+    """[target, source]. Lava's Conv ignores the weight exponent, has no delay, and is slow without torch."""
     weight, (_, joints, channels) = connection["weight"], connection["source_shape"]
-    if connection["op"] == "Scale":
+    if connection["op"] in ("Scale", "Wire"):
         matrix = sparse.diags(weight.ravel(), dtype=np.int32)
     elif connection["op"] == "JointMix":
         weight = np.broadcast_to(weight, (joints, joints, channels))

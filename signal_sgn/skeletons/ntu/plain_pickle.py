@@ -1,4 +1,4 @@
-"""Reads a pickle of containers, text, numbers and numeric arrays. It imports and calls nothing that it names."""
+"""Reads a pickle of containers, text, numbers and arrays. It imports and calls nothing that it names."""
 
 import pickle
 from pathlib import Path

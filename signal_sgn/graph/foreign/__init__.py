@@ -1,0 +1,1 @@
+"""Any NIR graph, from any tool, as a graph of this package."""
