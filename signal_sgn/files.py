@@ -1,5 +1,7 @@
 """Checks on the paths that users give, and outputs that appear whole or not at all."""
 
+import hashlib
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -7,6 +9,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from signal_sgn.errors import InputError
+
+_CHECKSUMS = ".sha256"
 
 
 def check_readable(path: Path, max_bytes: int) -> None:
@@ -46,6 +50,36 @@ def replacing(path: Path) -> Iterator[Path]:
         if (scratch / "old").exists() and not path.exists():
             (scratch / "old").rename(path)
         shutil.rmtree(scratch)
+
+
+@contextmanager
+def replacing_folder(folder: Path) -> Iterator[Path]:
+    """Yield a new folder to fill. An earlier export is replaced only if it is as it was written."""
+    if not folder.parent.is_dir():
+        raise InputError(f"{folder}: the folder {folder.parent} does not exist")
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder}: is a file, but this export is a folder")
+    written = (folder / _CHECKSUMS).read_bytes().splitlines() if (folder / _CHECKSUMS).is_file() else []
+    if theirs := next((line for line in _checksums(folder) if line not in written), None):
+        name = os.fsdecode(theirs.split(maxsplit=1)[1])
+        raise InputError(f"{folder}: holds {name}, which is yours or was edited; choose another folder")
+    with replacing(folder) as scratch:
+        scratch.mkdir()
+        yield scratch
+        (scratch / _CHECKSUMS).write_bytes(b"".join(line + b"\n" for line in _checksums(scratch)))
+
+
+def _checksums(folder: Path) -> Iterator[bytes]:
+    """Lines as sha256sum prints them."""
+    for path in folder.rglob("*"):
+        if (
+            not path.is_dir()
+            and path.name not in (_CHECKSUMS, ".DS_Store")
+            and path.parent.name != "__pycache__"
+        ):
+            with path.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+            yield os.fsencode(f"{digest}  {path.relative_to(folder).as_posix()}")
 
 
 def write_text(path: Path, text: str) -> None:

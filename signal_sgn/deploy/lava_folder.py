@@ -13,7 +13,7 @@ from signal_sgn.deploy.netlist import Connection, HostStage, Netlist
 from signal_sgn.deploy.netx import write_netx
 from signal_sgn.deploy.partition import plain_chains
 from signal_sgn.errors import InputError
-from signal_sgn.files import replacing
+from signal_sgn.files import replacing_folder
 from signal_sgn.graph import ops
 from signal_sgn.graph.graph import Graph
 from signal_sgn.graph.signal import Carries
@@ -32,7 +32,6 @@ if __name__ == "__main__":
 
 def write_lava_folder(netlist: Netlist, task: Task, folder: Path) -> list[str]:
     """Returns the netx files in it."""
-    _check_replaceable(folder)
     graph, description = netlist.graph, _describe(netlist, task)
     arrays: dict[str, Any] = {}
 
@@ -40,12 +39,12 @@ def write_lava_folder(netlist: Netlist, task: Task, folder: Path) -> list[str]:
         arrays[key := f"array{len(arrays)}"] = array
         return {"array": key}
 
-    with replacing(folder) as scratch:
+    with replacing_folder(folder) as scratch:
         ignored = shutil.ignore_patterns("__pycache__")
         shutil.copytree(Path(lava_runtime.__file__).parent, scratch / "sgn_lava", ignore=ignored)
         (scratch / "sgn_lava/README.md").rename(scratch / "README.md")
         (scratch / "run.py").write_text(_RUN_SCRIPT, encoding="utf-8")
-        chains = {f"netx/{file_stem(graph, chain[-1].name)}.h5": chain for chain in plain_chains(graph)}
+        chains = {f"netx/{graph.file_stem(chain[-1].name)}.h5": chain for chain in plain_chains(graph)}
         for name, chain in chains.items():
             (scratch / name).parent.mkdir(exist_ok=True)
             write_netx(graph, chain, scratch / name)
@@ -53,23 +52,6 @@ def write_lava_folder(netlist: Netlist, task: Task, folder: Path) -> list[str]:
         (scratch / "network.json").write_text(text, encoding="utf-8")
         np.savez_compressed(scratch / "arrays.npz", **arrays)
     return list(chains)
-
-
-def file_stem(graph: Graph, name: str) -> str:
-    """A node's name comes from a file, so it is not trusted as a path. The number keeps stems apart."""
-    return f"{graph.index[name]:03}_" + "".join(c if c.isascii() and c.isalnum() else "_" for c in name[:80])
-
-
-def _check_replaceable(folder: Path) -> None:
-    """Only an earlier export is replaced, and only if nothing has been added to it."""
-    if not folder.parent.is_dir():
-        raise InputError(f"{folder}: the folder {folder.parent} does not exist")
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder}: is a file, but a Lava export is a folder")
-    found = {path.name for path in folder.glob("*")}
-    always = {"README.md", "arrays.npz", "network.json", "run.py", "sgn_lava"}
-    if found and found - {"netx", "__pycache__", ".DS_Store"} != always:
-        raise InputError(f"{folder}: holds files that no export wrote; choose another folder")
 
 
 def _describe(netlist: Netlist, task: Task) -> dict[str, Any]:
@@ -96,7 +78,7 @@ def _describe(netlist: Netlist, task: Task) -> dict[str, Any]:
 def _sender(netlist: Netlist, name: str) -> dict[str, Any]:
     graph = netlist.graph
     shape = graph.signals[name].shape
-    return {"name": name, "file": file_stem(graph, name), "shape": shape, "start": netlist.start[name]}
+    return {"name": name, "file": graph.file_stem(name), "shape": shape, "start": netlist.start[name]}
 
 
 def _connection(graph: Graph, connection: Connection) -> dict[str, Any]:

@@ -87,6 +87,12 @@ class Graph:
     def loops(self) -> list[Node]:
         return [node for node in self if isinstance(node.op, ops.Previous)]
 
+    def file_stem(self, name: str) -> str:
+        """A node's name comes from a file, so it is not trusted as a path. The number keeps stems apart."""
+        return f"{self.index[name]:03}_" + "".join(
+            c if c.isascii() and c.isalnum() else "_" for c in name[:80]
+        )
+
     def accumulates(self, node: Node) -> bool:
         """Whether it adds currents, which the synapses in front of it must deliver at one scale."""
         is_real = not self.signals[node.name].trains

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from signal_sgn.deploy.deployment import Deployment
-from signal_sgn.deploy.lava_folder import file_stem, write_lava_folder
+from signal_sgn.deploy.lava_folder import write_lava_folder
 from signal_sgn.errors import InputError
 from signal_sgn.sim.supervisor import run_supervised
 from signal_sgn.sim.verify import Trace, Verification, verify
@@ -57,7 +57,7 @@ def run_and_compare(
         arguments = folder / "run.py", clips_file, out, "--spikes", "--supervised"
         run_supervised([python, *map(str, arguments)], "Lava", timeout)
         logits = np.load(out / "logits.npy")
-        spikes = {name: np.load(out / f"{file_stem(graph, name)}.npy", "r") for name in graph.populations}
+        spikes = {name: np.load(out / f"{graph.file_stem(name)}.npy", "r") for name in graph.populations}
 
         def traces() -> Iterator[Trace]:
             for index, source in enumerate(sources):

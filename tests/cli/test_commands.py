@@ -183,7 +183,7 @@ def test_no_output_replaces_an_input_or_a_users_folder(exported, tiny_checkpoint
     for _ in range(2):
         succeed("sgn-export", "--to", "lava", exported, "-o", tmp_path / "lava")
     (tmp_path / "lava" / "notes.txt").write_text("mine")
-    assert "no export wrote" in refusal("sgn-export", "--to", "lava", exported, "-o", tmp_path / "lava")
+    assert "holds notes.txt" in refusal("sgn-export", "--to", "lava", exported, "-o", tmp_path / "lava")
     assert (tmp_path / "lava" / "notes.txt").read_text() == "mine"
 
 

@@ -43,7 +43,9 @@ def python():
 
 def assert_equal_in_lava(model, python, count=3, order="spikes-first"):
     deployment = deploy(model.graph, "loihi", load_profile(), order)
-    _, check = lava.run_and_compare(deployment, model.task, as_sources(random_clips(model.task, count)), python, PATIENCE)
+    _, check = lava.run_and_compare(
+        deployment, model.task, as_sources(random_clips(model.task, count)), python, PATIENCE
+    )
     assert (check.passed, check.differing_cells, check.clips) == (True, 0, count)
 
 

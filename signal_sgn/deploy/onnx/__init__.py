@@ -1,0 +1,1 @@
+"""A graph as ONNX. It needs the `onnx` extra."""
