@@ -29,6 +29,8 @@ def check_writable(path: Path, *inputs: Path | None) -> None:
         raise InputError(f"{path}: is a folder; give a file name")
     if not path.parent.is_dir():
         raise InputError(f"{path}: the folder {path.parent} does not exist")
+    if not os.access(path if path.exists() else path.parent, os.W_OK):
+        raise InputError(f"{path}: no permission to write there")
     if path.exists() and any(source and source.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"{path}: is also an input of this command; choose another output")
 

@@ -23,7 +23,7 @@ class Parser(argparse.ArgumentParser):
     def add_protocol(self) -> None:
         protocols = "ntu60-xsub", "ntu60-xview", "ntu120-xsub", "ntu120-xset"
         self.add_argument(
-            "--protocol", choices=protocols, help="how NTU RGB+D is split; a model keeps its own"
+            "--protocol", choices=protocols, help="for NTU RGB+D (default: the model's, or xsub)"
         )
 
     def add_results(self) -> None:

@@ -45,7 +45,7 @@ def simulate_graph(arguments: Namespace) -> tuple[results.Json, list[Deployment]
             raise InputError(
                 f"has no node {unknown[0]} to record; its nodes are {', '.join(foreign.tensors):.300}"
             )
-        deployment = deploy(foreign.graph, backend, profile)
+        deployment = deploy(foreign.graph, "loihi" if backend == "loihi" else "float", profile)
         run = Engine(deployment.graph).run_inputs(foreign.inputs)
         if diverged := [name for name, values in run.values.items() if not np.isfinite(values).all()]:
             raise InputError(f"node {diverged[0]} grows without bound on this input")

@@ -49,9 +49,10 @@ class Netlist:
 
     def steps(self, passes: int) -> int:
         """The steps that this many clips of one person take, back to back."""
-        return max(self.start[name] + self.graph.signals[name].steps for name in self.start) + (
-            self.frames * (passes - 1)
-        )
+        ends = [self.start[name] + self.graph.signals[name].steps for name in self.start]
+        # A loop's last message arrives after every group has finished.
+        ends += [self.start[connection.source] + 1 + self.frames for connection in self.connections]
+        return max(ends) + self.frames * (passes - 1)
 
 
 def build_netlist(graph: Graph) -> Netlist:

@@ -107,7 +107,7 @@ def _layer(graph: Graph, node: Node, inputs: tuple[str, ...], is_flat: bool) -> 
         )
         for source in inputs
     ]
-    # Norse ignores r, and neither importer starts a membrane with v_leak at zero, so both move to the synapses.
+    # Norse ignores r, and neither importer takes v_leak as a bias, so both move to the synapses.
     weight = np.float32(np.concatenate(blocks, axis=1) * (op.gain[0, 0] / leak))
     bias = (op.bias.T / leak).astype(np.float32)
     shape = (channels * joints,) if is_flat else (channels, joints, 1)

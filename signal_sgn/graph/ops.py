@@ -169,7 +169,7 @@ class Wire(Scale):
 
 @dataclass(frozen=True, eq=False)
 class Sparse(Synapses):
-    """y[t, targets[i]] += weight[i] x[t, c], for i from starts[c] to starts[c + 1], on signals of one joint."""
+    """y[t, targets[i]] += weight[i] x[t, c], for i from starts[c] to starts[c + 1], on one joint."""
 
     starts: np.ndarray
     targets: np.ndarray

@@ -104,7 +104,8 @@ def scatter(
     events = 0
     for step in range(len(x)):
         for cell in range(x.shape[1]):
-            if value := x[step, cell]:
+            value = x[step, cell]
+            if value != 0:
                 for synapse in range(starts[cell], starts[cell + 1]):
                     out[step, targets[synapse]] += weight[synapse] * value
                     events += (weight[synapse] != 0) * (np.int64(value) if by_value else 1)

@@ -143,6 +143,7 @@ def _extents(mapping: Mapping, group: str) -> np.ndarray:
 
 @kernel
 def _emit(active: np.ndarray, homes: np.ndarray, to_host: int, by_core: np.ndarray) -> int:
+    assert len(by_core) >= len(active)
     total = 0
     for step in range(len(active)):
         for core, first_joint, last_joint, first_channel, last_channel in homes:
@@ -162,6 +163,7 @@ def _deliver(
     active: np.ndarray, ends: np.ndarray, reach: np.ndarray, hops: np.ndarray, by_core: np.ndarray
 ) -> tuple[int, int, int, int]:
     """Returns the synaptic events, and the messages between cores with their hops each way."""
+    assert len(by_core) > len(active)
     all_events = all_messages = east_west = north_south = 0
     for step in range(len(active)):
         for bundle in range(len(ends)):

@@ -90,15 +90,15 @@ def _continued(request: Request, path: Path) -> tuple[Checkpoint, Recipe, Traini
 def _resumed(request: Request, path: Path) -> tuple[Checkpoint, Progress, TrainingData]:
     saved = checkpoint.load(path)
     progress = progress_of(saved, path)
-    with blaming("the recipe"):
-        asked = progress.recipe.changed(**{k: v for k, v in request.recipe.items() if k != "epochs"})
-    for key in request.recipe:
-        value, stored = (
-            request.recipe[key] if key == "epochs" else getattr(asked, key),
-            getattr(progress.recipe, key),
-        )
-        if stored != value:
-            raise InputError(f"{path}: that run has {key} {stored}, not {value}, and resumes unchanged")
+    asked = dict(request.recipe)
+    if request.recipe_name:
+        asked = RECIPES[request.recipe_name].model_dump(include={"optimiser", "schedule"}) | asked
+    stored = progress.recipe.model_dump(mode="json")
+    stored.update(stored.pop("augmentation"))
+    asked.update(asked.pop("augmentation", {}))
+    for key, value in asked.items():
+        if stored[key] != (list(value) if isinstance(value, tuple) else value):
+            raise InputError(f"{path}: that run has {key} {stored[key]}, not {value}, and resumes unchanged")
     data = _data_for(request, saved, path, progress.recipe)
     if data.fingerprint != progress.data_sha256:
         raise InputError(f"{path}: that run trained on other clips than those in {request.data}")

@@ -94,7 +94,9 @@ RECIPES = {
         label_smoothing=0,
         augmentation=Augmentation(pitch_degrees=60),
     ),
-    "edge": Recipe(augmentation=_TRACKER_ERRORS),
+    "edge": Recipe(
+        epochs=150, chip_epochs=15, energy_weight=0.01, topology_pruning=0.6, augmentation=_TRACKER_ERRORS
+    ),
     "baseline": Recipe(epochs=300, chip_epochs=0, augmentation=_TRACKER_ERRORS),
     "tiny": Recipe(epochs=3, chip_epochs=1, learning_rate=0.02),
 }

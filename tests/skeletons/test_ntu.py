@@ -93,14 +93,16 @@ def test_the_four_protocols(raw_folder, protocol, train, test):
     assert f"ntu{len(dataset.class_names)}-" in protocol
 
 
-def test_a_protocol_is_never_guessed(raw_folder):
-    with pytest.raises(InputError, match="needs --protocol"):
-        open_dataset(raw_folder)
+def test_the_default_protocol_is_cross_subject_and_is_stated(raw_folder):
+    assert open_dataset(raw_folder).notes == ("Protocol ntu120-xsub",)
+    assert open_dataset(raw_folder, "ntu60-xview").notes == (
+        "Protocol ntu60-xview; 2 clip(s) are not part of it",
+    )
 
 
 def test_clips_without_a_body_are_left_out_aloud(raw_folder):
     (raw_folder / "S001C002P001R001A002.skeleton").write_text(skeleton_text([{}, {}]))
-    notes = open_dataset(raw_folder, "ntu120-xsub").notes
+    notes = open_dataset(raw_folder, "ntu120-xsub").notes[1:]
     assert notes == ("1 clip(s) have no tracked body and are left out: S001C002P001R001A002",)
 
 

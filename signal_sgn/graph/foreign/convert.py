@@ -95,7 +95,11 @@ class _Conversion:
             op = discretise(node, shape, self.dt, self.subtracts)
             self.tensors[name] = Tensor(self.build.chip(name, op, *self._currents(name, sources)), shape)
             return
-        x = self._joined(name, sources)
+        if isinstance(node, nir.Scale) and len(sources) > 1 and np.all(node.scale == 1):
+            # NIR has no node for a sum, so exports use this one.
+            self.tensors[name] = Tensor(self._joined(name, sources, name), shape)
+            return
+        x = self._joined(name, sources, f"{name} (sum)")
         if name in self.structure.outputs:
             declared = tuple(np.ravel(node.output_type["output"]).astype(int).tolist())
             expect((prod(shape),) if len(linear.squeezed(declared)) < 2 else shape, declared)
@@ -188,13 +192,13 @@ class _Conversion:
     def _first_source(self, name: str) -> nir.NIRNode | None:
         return next((self.structure.nodes[source] for source in self.structure.sources[name]), None)
 
-    def _joined(self, name: str, sources: list[Tensor]) -> str:
+    def _joined(self, name: str, sources: list[Tensor], called: str) -> str:
         """NIR adds all that arrives at a node."""
         if len(sources) == 1:
             return sources[0].node
         are_spikes = all(self.build.signals[source.node].trains for source in sources)
         addends = [source.node for source in sources] if are_spikes else self._currents(name, sources)
-        return self.build.chip(f"{name} (sum)", ops.Sum(), *addends)
+        return self.build.chip(called, ops.Sum(), *addends)
 
     def _currents(self, name: str, sources: list[Tensor]) -> list[str]:
         """Each source as synapses of its own: itself if it can be, and else a bare wire from it."""

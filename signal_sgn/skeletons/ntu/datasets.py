@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from itertools import chain
 from pathlib import Path
-from typing import get_args
 
 import numpy as np
 from tqdm import tqdm
@@ -30,13 +29,14 @@ Side = Callable[[CachedClip], str | None]  # "train", "test", or None for a clip
 def open_raw(path: Path, members: list[Member], protocol: Protocol | None) -> Dataset:
     if len(members) == 1:
         return _dataset(path, cached(path, members, lambda: _parse_all(members)), lambda _: "train", None)
-    chosen = _require(path, protocol)
     for member in members:
         if not identify(member.location.stem):
             raise InputError(
                 f"{member.location}: not named SsssCcccPpppRrrrAaaa.skeleton, so its split is unknown"
             )
     check_unique_names(members)
+    clips = cached(path, members, lambda: _parse_all(members))
+    chosen = protocol or _default_protocol(clips)
 
     def side(clip: CachedClip) -> str | None:
         identity = identify(clip.name)
@@ -44,7 +44,7 @@ def open_raw(path: Path, members: list[Member], protocol: Protocol | None) -> Da
             return None
         return "train" if is_for_training(identity, chosen) else "test"
 
-    return _dataset(path, cached(path, members, lambda: _parse_all(members)), side, chosen)
+    return _dataset(path, clips, side, chosen)
 
 
 def open_ctr_gcn(member: Member) -> Dataset:
@@ -70,9 +70,9 @@ def open_st_gcn(path: Path, members: list[Member]) -> Dataset:
 
 def open_pyskl(member: Member, protocol: Protocol | None) -> Dataset:
     path = Path(member.location)
-    chosen = _require(path, protocol)
-    kind = chosen.partition("-")[2]
     clips = cached(path, [member], lambda: packed.pyskl_clips(path))
+    chosen = protocol or _default_protocol(clips)
+    kind = chosen.partition("-")[2]
     sides = {f"{kind}_train": "train", f"{kind}_val": "test", f"{kind}_test": "test"}
     if not (found := {split for clip in clips for split in clip.splits}) & set(sides):
         raise InputError(f"{path}: has no split for {chosen}, only {', '.join(sorted(found))}")
@@ -84,10 +84,8 @@ def open_pyskl(member: Member, protocol: Protocol | None) -> Dataset:
     return _dataset(path, clips, side, chosen)
 
 
-def _require(path: Path, protocol: Protocol | None) -> Protocol:
-    if protocol is None:
-        raise InputError(f"{path}: NTU RGB+D needs --protocol, one of {', '.join(get_args(Protocol))}")
-    return protocol
+def _default_protocol(clips: Sequence[CachedClip]) -> Protocol:
+    return "ntu60-xsub" if all((clip.label or 0) < 60 for clip in clips) else "ntu120-xsub"
 
 
 def _own_side(clip: CachedClip) -> str:
@@ -129,11 +127,13 @@ def _dataset(path: Path, clips: Sequence[CachedClip], side: Side, protocol: Prot
             )
     if not any(sources.values()):
         raise InputError(f"{path}: no clip of it has a tracked body" + (f" in {protocol}" if outside else ""))
-    notes = [f"{outside:,} clip(s) are not part of {protocol}"] * bool(outside)
+    notes = [f"Protocol {protocol}" + f"; {outside:,} clip(s) are not part of it" * bool(outside)] * bool(
+        protocol
+    )
     if empty:
         shown = ", ".join(empty[:3]) + ", ..." * (len(empty) > 3)
         notes.append(f"{len(empty):,} clip(s) have no tracked body and are left out: {shown}")
-    classes = class_count(protocol) if protocol else 60 if max(c.label or 0 for c in clips) < 60 else 120
+    classes = class_count(protocol or _default_protocol(clips))
     names = tuple(f"A{action:03}" for action in range(1, classes + 1))
     train, test = tuple(sources["train"]), tuple(sources["test"])
     return Dataset(
