@@ -34,11 +34,15 @@ def chip_segments(graph: Graph) -> list[list[Node]]:
 
 
 def plain_chains(graph: Graph) -> list[list[Node]]:
-    """The segments that are convolutions and neurons in turn, with one way in and one way out."""
+    """The segments that are convolutions and neurons in turn, with one way in and one way out.
+
+    One that reads a graph's input directly is no part of a skeleton model, and is never written for netx.
+    """
 
     def is_chain(segment: list[Node]) -> bool:
         return (
             len(segment) % 2 == 0
+            and not isinstance(graph[segment[0].inputs[0]].op, ops.Input)
             and all(isinstance(node.op, ops.Conv) and node.op.bias is None for node in segment[0::2])
             and all(isinstance(node.op, ops.Population) and len(node.inputs) == 1 for node in segment[1::2])
             and all(len(graph.consumers[node.name]) == 1 for node in segment[:-1])

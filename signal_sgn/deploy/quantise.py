@@ -22,6 +22,7 @@ _HOST_VALUE_MAX = 2**23 - 1
 _HOST_EXPONENTS = (-40, 24)
 # Messages to the chip stay below 16 bits, so that the weights that read them keep all of their own.
 _MESSAGE_MAX = 2**13 - 1
+_SMALLEST_MESSAGE_MAX = 63
 # Where netx allows no shift, message and weight must share the 16 bits of the accumulator.
 _UNSHIFTED_MESSAGE_MAX = 255
 # Room for a slow neuron's worst case would leave no precision, so it is made for this many steps only.
@@ -135,12 +136,12 @@ class _Lowering:
         in_chain = node.name in self.in_chain
         bias_peak = float(np.abs(op.bias).max())
         bias_exp = loihi.NETX_BIAS_EXPONENT if in_chain else loihi.BIAS_EXPONENT_MAX
-        # The bias has room for the rounding allowance below, and the accumulator for the bias.
+        # The bias keeps room for the rounding allowance below, and shares the membrane with the input.
         bias_max = (loihi.BIAS_MANTISSA_MAX << bias_exp) // loihi.ACTIVATION_UNIT - len(terms)
         memory = min(_LONGEST_MEMORY, _ratio(loihi.DECAY_UNIT, dv))
         current_memory = min(_LONGEST_MEMORY, _ratio(loihi.DECAY_UNIT, du + 1))
         drive_max = int(loihi.STATE_MAX / loihi.ACTIVATION_UNIT / memory) - 2 - len(terms)
-        bias_max = min(bias_max, drive_max // 2)
+        bias_max = min(bias_max, drive_max // 2) if bias_peak else 0
         scale, _ = self._fit(
             node,
             terms,
@@ -200,15 +201,24 @@ class _Lowering:
         return _Term(name, op, self.bounds[source], loihi.WEIGHT_MAX, exponents, gain)
 
     def _value_max(self, node: Node) -> int:
-        if node.on_chip:
-            return loihi.MESSAGE_MAX
-        readers = {consumer.name for consumer in self.graph.consumers[node.name] if consumer.on_chip}
-        if readers & self.in_chain:
+        readers = [consumer for consumer in self.graph.consumers[node.name] if consumer.on_chip]
+        if any(reader.name in self.in_chain for reader in readers):
             return _UNSHIFTED_MESSAGE_MAX
-        return _MESSAGE_MAX if readers else _HOST_VALUE_MAX
+        most = loihi.MESSAGE_MAX if node.on_chip else _MESSAGE_MAX if readers else _HOST_VALUE_MAX
+        return min([most, *(_room_for_messages(reader.op) for reader in readers)])
 
     def _set(self, node: Node, scale: float, extent: Bounds) -> None:
         self.scales[node.name], self.bounds[node.name] = scale, extent
+
+
+def _room_for_messages(op: ops.Op) -> int:
+    """The largest message that leaves wide synapses all the bits of their weights, at the greatest shift."""
+    if not isinstance(op, ops.Conv | ops.Sparse) or not op.weight.any():
+        return loihi.MESSAGE_MAX
+    sizes = np.abs(op.weight) / np.abs(op.weight).max()
+    fan_in = np.bincount(op.targets, sizes) if isinstance(op, ops.Sparse) else sizes.sum(axis=(0, 1, 2))
+    room = (loihi.ACCUMULATOR_MAX << -loihi.WEIGHT_EXPONENTS[0]) / (loihi.WEIGHT_MAX * fan_in.max())
+    return max(int(_tidy(room)), _SMALLEST_MESSAGE_MAX)
 
 
 def _choose_scale(terms: list[_Term], cap: float, fill_mantissa: bool) -> float:

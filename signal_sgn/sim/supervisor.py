@@ -67,6 +67,7 @@ def _end_group(child: subprocess.Popen[bytes]) -> None:
     with suppress(ProcessLookupError):
         for ending in (signal.SIGTERM, signal.SIGKILL):
             os.killpg(child.pid, ending)
+            os.killpg(child.pid, signal.SIGCONT)
             deadline = time.monotonic() + _GRACE_SECONDS
             while time.monotonic() < deadline:
                 child.poll()

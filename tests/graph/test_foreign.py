@@ -249,6 +249,20 @@ def test_nested_graphs_with_several_inputs_outputs_and_fan_in(tmp_path, backend)
     )
 
 
+@pytest.mark.parametrize("neurons", [lif(50), integrator(50)], ids=["leaky", "integrating"])
+def test_a_wide_layer_on_real_values_keeps_its_precision_when_lowered(tmp_path, neurons):
+    rng = np.random.default_rng(0)
+    path, x = (
+        chain(tmp_path, [784], nir.Linear(rng.normal(0, 0.05, (50, 784))), neurons),
+        rng.random((20, 784)),
+    )
+    exact, lowered = (
+        simulate(tmp_path, path, x, "--record", "n0", "--backend", b) for b in ("float", "loihi")
+    )
+    assert np.std(lowered[0]["n0"] - exact[0]["n0"]) < 0.05 * np.std(exact[0]["n0"])
+    assert lowered[1]["saturations"] == 0
+
+
 def test_a_graph_that_fits_no_core_is_still_counted(tmp_path):
     np.save(tmp_path / "x.npy", np.ones((1, 5000), bool))
     path = chain(tmp_path, [5000], nir.Linear(np.ones((2, 5000))), lif(2))

@@ -100,7 +100,7 @@ def test_an_unbalanced_delay_is_caught(python, tiny_checkpoint, monkeypatch):
 
     monkeypatch.setattr("signal_sgn.deploy.deployment.build_netlist", unbalanced)
     message = refusal("sgn-sim", tiny_checkpoint, "--backend", "lava", "--limit", 1, status=1)
-    assert "differs from Lava" in message and "layer block1_frequency_plus_lif" in message
+    assert "differs from Lava" in message and "layer block1_attention_query_lif" in message
 
 
 def test_the_folder_runs_with_lava_and_numpy_alone(python, tiny_checkpoint, clips_folder, tmp_path):
