@@ -35,7 +35,7 @@ def _run(arguments: Namespace) -> None:
     from signal_sgn.deploy.profile import load_profile
     from signal_sgn.errors import InputError, blaming
     from signal_sgn.files import check_writable
-    from signal_sgn.report import accounts, terminal
+    from signal_sgn.report import accounts, terminal_accounts
 
     for option, target in (("segments", "nir"), ("host_only", "onnx"), ("backend", "onnx")):
         if getattr(arguments, option) and arguments.to != target:
@@ -58,8 +58,8 @@ def _run(arguments: Namespace) -> None:
     if form == "lava" or arguments.max_cores or arguments.max_chips:
         check_budget([deployment.mapping], arguments.max_cores, arguments.max_chips)
     note = _write(form, model, deployment, out)
-    print(f"Wrote {out}: {note}\n\n{terminal.split(deployment.graph)}\n")
-    print(terminal.fit(accounts.fit([deployment.mapping])))
+    print(f"Wrote {out}: {note}\n\n{terminal_accounts.split(deployment.graph)}\n")
+    print(terminal_accounts.fit(accounts.fit([deployment.mapping])))
     if deployment.graph.lowered and model.trained_in == "float":
         print("It was trained in float: sgn-sim --backend loihi shows what the rounding has cost.")
 

@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="CKPT",
         help="compare with torch; once for each MODEL",
     )
-    add("--timeout", type=positive, default=120, metavar="SECONDS", help="how long Lava may make no progress")
+    add("--timeout", type=positive, default=180, metavar="SECONDS", help="how long Lava may make no progress")
     graph = parser.add_argument_group("any NIR graph").add_argument
     graph("--input", nargs="+", action="extend", metavar="[NAME=]FILE", help="a .npy of [steps, *shape]")
     graph("--dt", type=_seconds, metavar="SECONDS", help="the time step, which NIR does not store")
@@ -58,7 +58,7 @@ def _run(arguments: Namespace) -> None:
     from signal_sgn.cli.simulate_graph import simulate_graph
     from signal_sgn.deploy.mapping import check_budget
     from signal_sgn.errors import CheckFailed, InputError
-    from signal_sgn.report import results, terminal
+    from signal_sgn.report import results, terminal_accounts
 
     if not arguments.input and (
         arguments.dt or arguments.record or arguments.save or arguments.reset != "value"
@@ -67,8 +67,10 @@ def _run(arguments: Namespace) -> None:
     document, deployments = simulate_graph(arguments) if arguments.input else simulate_clips(arguments)
     if arguments.json:
         results.write_json(arguments.json, document)
-    print(terminal.simulation(document))
+    print(terminal_accounts.simulation(document))
     check_budget([deployment.mapping for deployment in deployments], arguments.max_cores, arguments.max_chips)
     for check in document["checks"]:
         if not check["passed"]:
-            raise CheckFailed(f"differs from {check['reference']}; {terminal.first_difference(check)}")
+            raise CheckFailed(
+                f"differs from {check['reference']}; {terminal_accounts.first_difference(check)}"
+            )

@@ -1,25 +1,16 @@
-"""Short summaries for the terminal. Module rows group the layers whose names begin alike."""
+"""Accuracy and training as short summaries for the terminal."""
 
-import math
-import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tabulate import tabulate
 
-from signal_sgn.deploy.mapping import RESOURCES
-from signal_sgn.deploy.partition import chip_segments, crossings
-from signal_sgn.graph import ops
-from signal_sgn.graph.graph import Graph
-from signal_sgn.report.accounts import HEADLINE
 from signal_sgn.report.results import Json
 
 if TYPE_CHECKING:
     from signal_sgn.train.run import Plan
 
 _LISTED_CLIPS = 10
-_MODULE = re.compile(r"model\d+(?=/)|[^_]*\d_[^_]+|[^_]+")
 
 
 def evaluation(document: Json) -> str:
@@ -60,7 +51,7 @@ def per_class(document: Json) -> str:
         )
 
     rows = [(row["name"], cell(row), cell(row["unseen"])) for row in document["per_class"]]
-    return _table(rows, ("Class", "All", "Unseen"))
+    return table(rows, ("Class", "All", "Unseen"))
 
 
 def training(plan: "Plan", device: str, processes: int) -> str:
@@ -93,162 +84,9 @@ def ablation(document: Json) -> str:
     rows = [
         (row["row"], f"{row['parameters']:,}", *(cell(row[s]) for s in splits)) for row in document["rows"]
     ]
-    return _table(rows, ("Row", "Parameters", *(f"{split} %" for split in splits)))
+    return table(rows, ("Row", "Parameters", *(f"{split} %" for split in splits)))
 
 
-def simulation(document: Json) -> str:
-    heading = [evaluation(document)]
-    if "lowering" in document:
-        heading.append(_lowering(document))
-    if document["backend"] != "float":
-        saturated = [row["name"] for row in document["layers"] if row["saturations"]]
-        where = f", in {', '.join(saturated)}" if saturated else ""
-        heading.append(f"Range     {document['saturations']:,} saturations{where}")
-    sections = ["\n".join(heading), _layers(document), _accounts(document), _steps(document), _chip(document)]
-    sections += map(verification, document["checks"])
-    return "\n\n".join([*sections, document["energy_note"]])
-
-
-def split(graph: Graph) -> str:
-    chip = [node for node in graph if node.on_chip]
-    neurons = sum(graph.signals[name].width for name in graph.populations)
-    host = [node for node in graph if not node.on_chip and not isinstance(node.op, ops.Input | ops.Output)]
-    kinds = ", ".join(dict.fromkeys(type(node.op).__name__ for node in host))
-    rows = [
-        (
-            "host -> chip" if crossing.to_chip else "chip -> host",
-            crossing.name,
-            crossing.signal.carries.value,
-            "{} x {} x {}".format(*crossing.signal.shape),
-        )
-        for crossing in crossings(graph)
-    ]
-    return "\n".join(
-        [
-            f"Chip  {len(chip)} nodes in {len(chip_segments(graph))} segments: "
-            f"{len(graph.populations)} populations, {neurons:,} neurons",
-            f"Host  {len(host)} nodes: {kinds}",
-            "",
-            _table(rows, ("Crossing", "Sent by", "Carries", "Steps x joints x channels"), text_columns=3),
-        ]
-    )
-
-
-def fit(document: Json) -> str:
-    limits = ", ".join(f"{n} by {RESOURCES[name]}" for name, n in document["limited_by"].items() if n)
-    return (
-        f"Fit       {document['cores']} cores on {document['chips']} chip(s) of {document['cores_per_chip']}"
-        + (f"; limited {limits}" if limits else "")
-        + "".join(f"\n          does not fit: {problem}" for problem in document["problems"])
-    )
-
-
-def verification(document: Json) -> str:
-    cells, differing = document["cells"], document["differing_cells"]
-    rounding = sum(layer["rounding"] for layer in document["layers"].values())
-    faulty = sum(layer["faulty"] for layer in document["layers"].values())
-    lines = [
-        f"Verification against {document['reference']}: {'passed' if document['passed'] else 'FAILED'}",
-        f"  each layer on the reference's inputs: {faulty:,} neurons differ, {rounding:,} more by rounding",
-        f"  end to end: {differing:,} of {cells:,} spike cells differ ({1 - differing / cells:.4%} equal); "
-        f"{document['equal_predictions']} of {document['clips']} predictions equal",
-    ]
-    return "\n".join([*lines, *(f"  {line}" for line in [first_difference(document)] if line)])
-
-
-def first_difference(document: Json) -> str:
-    first = document["first_fault"] or document["first_difference"]
-    if not first:
-        return ""
-    fed_by = f" (fed by {', '.join(first['fed_by'])})" if first["fed_by"] else ""
-    return f"first difference: layer {first['layer']}{fed_by}, step {first['step']}, clip {first['clip']}"
-
-
-def _lowering(document: Json) -> str:
-    cost = document["lowering"]
-    line = f"Lowering  changed {cost['changed_cells'] / max(cost['cells'], 1):.1%} of spike cells"
-    if cost["changed_predictions"] is not None:
-        line += f" and {cost['changed_predictions']} prediction(s)"
-    if cost["float_accuracy"] is None:
-        return line
-    points = 100 * (document["accuracy"] - cost["float_accuracy"])
-    return f"{line}; float accuracy is {cost['float_accuracy']:.2%}, so {points:+.2f} points"
-
-
-def _layers(document: Json) -> str:
-    groups: dict[tuple[str, str], list[Json]] = defaultdict(list)
-    for layer in document["layers"]:
-        if layer["ac"] or layer["mac"] or layer["neuron_updates"] or layer["energy_mj"]["chip"]:
-            module = _MODULE.match(layer["name"]) if document["class_names"] else None
-            groups[module[0] if module else layer["name"], layer["placement"]].append(layer)
-    groups["total", ""] = document["layers"]
-    clips = len(document["clips"])
-    rows = [
-        (
-            *key,
-            *(f"{sum(layer[count] for layer in layers) / clips:,.0f}" for count in ("spikes", "ac", "mac")),
-            *(_mj(document, sum(layer["energy_mj"][name] for layer in layers)) for name in HEADLINE),
-        )
-        for key, layers in groups.items()
-    ]
-    headers = ("Layer (per clip)", "On", "Spikes", "ACs", "MACs", *(f"{name} mJ" for name in HEADLINE))
-    return _table(rows, headers, text_columns=2)
-
-
-def _accounts(document: Json) -> str:
-    other = "paper_order" if document["order"] == "spikes-first" else "spikes_first"
-    titles = {
-        "formula": "formula: the paper's estimate",
-        "counted": "counted: as deployed, at 45 nm",
-        other: "  in the paper's order" if other == "paper_order" else "  with spikes convolved first",
-        "chip": f"chip: profile {document['chip']['profile']['name']}",
-    }
-    columns = ("mean", "std", "min", "max", "host", "chip")
-    rows = [
-        (title, *(_mj(document, document["accounts_mj"][name][c]) for c in columns))
-        for name, title in titles.items()
-    ]
-    return _table(rows, ("Energy, mJ per clip", *columns))
-
-
-def _steps(document: Json) -> str:
-    rows = [("formula", _mj(document, document["energy_mj"]["formula"]))]
-    for account in HEADLINE[1:]:
-        steps = [step for step in document["reconciliation"] if step["towards"] == account]
-        rows += [
-            (f"  {step['reason']}", _mj(document, step["energy_mj"], "+"))
-            for step in steps
-            if step["total_fj"]
-        ]
-        rows.append((account, _mj(document, document["energy_mj"][account])))
-    return _table(rows, ("Why they differ", "mJ"))
-
-
-def _chip(document: Json) -> str:
-    chip, clips = document["chip"], len(document["clips"])
-    events = {name: total / clips for name, total in chip["events"].items()}
-    hops = events["hops_east_west"] + events["hops_north_south"]
-    lines = [
-        fit(document["fit"]),
-        f"Per clip  {events['synaptic_events'] + events['relay_events']:,.0f} synaptic events, "
-        f"{events['neuron_updates'] + events['relay_updates']:,.0f} neuron updates, "
-        f"{events['messages']:,.0f} messages, {hops:,.0f} hops",
-        f"Host      {events['bytes_to_chip']:,.0f} bytes to the chip and {events['bytes_to_host']:,.0f} back",
-    ]
-    if chip["latency_ms"]:
-        lines.append(
-            f"Latency   about {chip['latency_ms']['mean']:.2f} ms over {chip['steps']} steps, host left out"
-        )
-    unpriced = f" Not priced: {', '.join(chip['not_priced'])}." if chip["not_priced"] else ""
-    return "\n".join([*lines, f"Profile   {chip['profile']['description']}{unpriced}"])
-
-
-def _mj(document: Json, value: float, sign: str = "") -> str:
-    """With enough decimals for four digits of the counted energy, however small the network."""
-    counted = document["energy_mj"]["counted"]
-    return f"{value:{sign}.{max(3 - math.floor(math.log10(counted)), 1) if counted else 4}f}"
-
-
-def _table(rows: Iterable[Sequence[Any]], headers: Sequence[str], text_columns: int = 1) -> str:
+def table(rows: Iterable[Sequence[Any]], headers: Sequence[str], text_columns: int = 1) -> str:
     align = ["left"] * text_columns + ["right"] * (len(headers) - text_columns)
     return tabulate(rows, headers, colalign=align, disable_numparse=True, preserve_whitespace=True)

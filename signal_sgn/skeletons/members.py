@@ -1,5 +1,6 @@
 """The files of a data set, whether it is a folder, a zip archive or one file."""
 
+import lzma
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from signal_sgn.skeletons.clips import MAX_CLIP_BYTES
 MAX_FILES = 1_000_000
 MAX_DATA_BYTES = 256 * 2**30
 
-UNZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
+UNZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError, ValueError)
 
 
 @dataclass(frozen=True, slots=True)

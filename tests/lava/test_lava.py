@@ -22,7 +22,6 @@ from signal_sgn.export.network import to_model
 from signal_sgn.graph import ops
 from signal_sgn.graph.graph import Graph, Model
 from signal_sgn.model import checkpoint
-from signal_sgn.model.config import PRESETS
 from signal_sgn.sim import lava
 from signal_sgn.sim.engine import Engine
 from signal_sgn.sim.supervisor import run_supervised
@@ -30,7 +29,7 @@ from signal_sgn.skeletons.datasets import open_dataset
 from signal_sgn.skeletons.layouts import Layout
 from tests.support.commands import refusal, report, succeed
 from tests.support.graphs import conv, encoded, neurons, random_graph, read_out
-from tests.support.networks import ODD_TASK, SMALL_PAPER, UCLA_TASK, as_sources, lively_network, random_clips
+from tests.support.networks import ODD_TASK, SMALL_PAPER, as_sources, lively_network, random_clips
 
 pytestmark = pytest.mark.lava
 PATIENCE = 600
@@ -64,11 +63,7 @@ def test_ucla_edge_on_20_real_clips_back_to_back(ucla, tmp_path):
 
 
 def test_the_paper_preset_on_2_real_clips(ucla, tmp_path):
-    clips = np.stack([UCLA_TASK.resample(source.read()) for source in open_dataset(ucla).train[::255]])
-    checkpoint.save(
-        checkpoint.Checkpoint(lively_network(PRESETS["paper"], clips=clips)), tmp_path / "paper.pt"
-    )
-    assert_command_agrees(tmp_path / "paper.pt", 2, ucla, tmp_path)
+    assert_command_agrees(Path(__file__).parents[2] / "checkpoints/ucla-paper.pt", 2, ucla, tmp_path)
 
 
 def test_two_persons_odd_frames_and_the_papers_order(python):
