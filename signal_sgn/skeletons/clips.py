@@ -46,7 +46,10 @@ def _coordinates(skeletons: object) -> np.ndarray:
     try:
         xyz = np.array(skeletons, dtype=np.float64)
     except (ValueError, TypeError, OverflowError) as error:
-        raise InputError("every frame must hold the same number of joints, each three numbers") from error
+        cause = f" ({error!s:.60})" if "convert" in str(error) else ""
+        raise InputError(
+            f"every frame must hold the same number of joints, each three numbers{cause}"
+        ) from error
     if xyz.size == 0:
         raise InputError("the clip has no frames")
     if xyz.ndim not in (3, 4) or xyz.shape[-1] != 3:

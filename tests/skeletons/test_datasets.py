@@ -89,6 +89,7 @@ def test_a_clip_as_people_save_it(content):
         ("[1]", 'no "skeletons"'),
         ('{"skeletons": []}', "no frames"),
         ('{"skeletons": [[[1, 2, 3]], [[1, 2, 3], [4, 5, 6]]]}', "same number of joints"),
+        ('{"skeletons": [[[1, "N/A", 3]]]}', "N/A"),
         ('{"skeletons": [[[1, 2]]]}', r"shape \[1, 1, 2\]"),
         ('{"skeletons": [[[1, 2, 3]], [[1, NaN, 3]]]}', "joint 1 in frame 2 is NaN"),
         ('{"skeletons": [[[1, null, 3]]]}', "NaN or missing"),
