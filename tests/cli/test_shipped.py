@@ -1,7 +1,15 @@
 """The shipped checkpoint on the real test set."""
 
+from pathlib import Path
+
+import pytest
+
 from signal_sgn.model import checkpoint
+from signal_sgn.skeletons.datasets import open_dataset
+from signal_sgn.train.run import progress_of
 from tests.support.commands import report, succeed
+
+CHECKPOINTS = Path(__file__).parents[2] / "checkpoints"
 
 
 def test_it_is_small():
@@ -21,3 +29,15 @@ def test_what_was_trained_is_what_runs(ucla, tmp_path):
     assert (document["saturations"], document["fit"]["chips"], document["unseen"]["labelled"]) == (0, 1, 369)
     assert document["accuracy"] >= 0.85
     assert document["energy_mj"]["counted"] <= 0.03
+    # Lowering is part of what a checkpoint means, so no release may change these integers.
+    assert (document["correct"], document["events"]["spikes"]) == (427, 34_390_648)
+
+    in_float = report(tmp_path, "sgn-eval", CHECKPOINTS / "ucla-edge-float.pt", "--data", ucla)
+    assert document["accuracy"] >= in_float["accuracy"] - 0.01
+
+
+@pytest.mark.parametrize("path", sorted(CHECKPOINTS.glob("*.pt")), ids=lambda path: path.stem)
+def test_every_committed_checkpoint_opens_and_knows_its_training_clips(path, ucla):
+    saved, (source,) = checkpoint.load(path), open_dataset(ucla).train[:1]
+    assert source.read().digest in saved.trained_on
+    assert progress_of(saved, path).recipe.validation_subjects == ()
