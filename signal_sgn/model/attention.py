@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from signal_sgn.model.config import ModelConfig
+from signal_sgn.model.fused.product import product
 from signal_sgn.model.layers import SpikingLayer
 
 # How far the values of neighbours at even and at odd ranks are rolled.
@@ -29,7 +30,7 @@ class TopologyShiftAttention(nn.Module):
     def forward(self, x: Tensor, topology: Tensor) -> Tensor:
         scores, gain = self.score_terms(topology)
         if self.query and self.key:
-            scores = scores + gain * (self.query(x) @ self.key(x).mT)
+            scores = scores + gain * product(self.query(x), self.key(x).mT)
         return x + self.out(route(scores, self.value(x), self.neighbours, self.heads, self.rolls))
 
 
@@ -48,5 +49,5 @@ def route(scores: Tensor, value: Tensor, neighbours: int, heads: int, rolls: tup
     total = []
     for parity, roll in enumerate(rolls):
         chosen = torch.zeros_like(lent).scatter_(-1, ranked[..., parity::2], 1) + lent
-        total.append((chosen @ value).unflatten(-1, (heads, -1)).roll(roll, dims=-1))
+        total.append(product(chosen, value).unflatten(-1, (heads, -1)).roll(roll, dims=-1))
     return (total[0] + total[1]).flatten(-2)

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from signal_sgn.model.config import ModelConfig
-from signal_sgn.model.graph_conv import mix_joints
+from signal_sgn.model.fused.product import product
 from signal_sgn.model.layers import Projection, SpikingLayer
 from signal_sgn.model.neuron import Population
 
@@ -30,7 +30,7 @@ class FrequencyConv(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = self.lead(x) if self.lead else x
         cosines, sines = self.windowed_dft()
-        real, imag = self.real(mix_joints(cosines, x)), self.imag(mix_joints(sines, x))  # Eq. 7
+        real, imag = self.real(product(cosines, x)), self.imag(product(sines, x))  # Eq. 7
         plus, minus = self.plus_lif(real + imag), self.minus_lif(real - imag)  # Eq. 8
         return self.plus_out(plus) + self.minus_out(minus)  # Eq. 9
 

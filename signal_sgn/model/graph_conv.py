@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from signal_sgn.model.config import ModelConfig
+from signal_sgn.model.fused.product import product
 from signal_sgn.model.layers import Projection, SpikingLayer
 from signal_sgn.model.neuron import Population
 from signal_sgn.skeletons.layouts import Layout
@@ -37,11 +38,5 @@ class GraphConv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         rows = self.topologies.permute(2, 0, 1).flatten(0, 1)  # [target x n, source]
-        mixed = mix_joints(rows, x).view(*x.shape[:-1], -1)
-        return self.lif(self.conv(mixed)) + self.skip(x)  # Eqs. 2 and 3
-
-
-def mix_joints(matrix: Tensor, x: Tensor) -> Tensor:
-    """[out, joints] applied to [steps, batch, joints, channels], without the copies that `@` would make."""
-    frames = x.flatten(0, 1)
-    return torch.bmm(matrix.expand(len(frames), -1, -1), frames).unflatten(0, x.shape[:2])
+        mixed = product(rows, x).view(*x.shape[:-1], -1)
+        return self.conv.drive(self.lif, mixed) + self.skip(x)  # Eqs. 2 and 3

@@ -15,7 +15,7 @@ import torch
 from snntorch import surrogate
 from torch import Tensor, nn
 
-from signal_sgn.model import neuron_kernels
+from signal_sgn.model.fused import norm_neuron
 from signal_sgn.model.config import ModelConfig
 
 
@@ -53,7 +53,11 @@ class Population(nn.Module):
         # Quantisation-aware training sets this to what the chip's arithmetic did.
         self.imposed: Activity | None = None
 
-    def forward(self, current: Tensor) -> Tensor:
+    def forward(self, current: Tensor, norm: nn.BatchNorm1d | None = None) -> Tensor:
+        """The current passes through `norm` first, if there is one."""
+        if norm_neuron.is_compiled_for(current) and not (self.imposed or self.observer):
+            return norm_neuron.normalise_and_fire(current, norm, self.dynamics)
+        current = normalised(current, norm) if norm else current
         activity = self.imposed or integrate(current.detach(), self.dynamics)
         if self.observer:
             self.observer(activity)
@@ -70,29 +74,14 @@ class Population(nn.Module):
         return torch.stack(spikes).to(current.dtype)
 
 
+def normalised(z: Tensor, norm: nn.BatchNorm1d) -> Tensor:
+    """Batch norm over the last axis."""
+    if norm_neuron.is_compiled_for(z):
+        return norm_neuron.normalise_and_fire(z, norm, None)
+    return norm(z.flatten(0, -2)).view_as(z)
+
+
 def integrate(current: Tensor, dynamics: Dynamics) -> Activity:
-    if not _is_compiled_for(current):
-        return integrate_in_torch(current, dynamics)
-    spikes, membrane = current.new_empty(current.shape), current.new_empty(current.shape)
-    cells = _cells(current)
-    neuron_kernels.forward(cells, np.array(dynamics, cells.dtype), _cells(membrane), _cells(spikes))
-    return Activity(spikes, membrane)
-
-
-def backpropagate(grad_spikes: Tensor, activity: Activity, dynamics: Dynamics) -> Tensor:
-    if not _is_compiled_for(grad_spikes):
-        return backpropagate_in_torch(grad_spikes, activity, dynamics)
-    grad_current = grad_spikes.new_empty(grad_spikes.shape)
-    cells = _cells(grad_spikes)
-    constants = np.array(dynamics, cells.dtype)
-    neuron_kernels.backward(
-        cells, _cells(activity.membrane), _cells(activity.spikes), constants, _cells(grad_current)
-    )
-    return grad_current
-
-
-def integrate_in_torch(current: Tensor, dynamics: Dynamics) -> Activity:
-    """For any device."""
     membrane = current * dynamics.gain
     for step in range(1, len(current)):
         before = membrane[step - 1]
@@ -100,7 +89,7 @@ def integrate_in_torch(current: Tensor, dynamics: Dynamics) -> Activity:
     return Activity((membrane > dynamics.threshold).to(current.dtype), membrane)
 
 
-def backpropagate_in_torch(grad_spikes: Tensor, activity: Activity, dynamics: Dynamics) -> Tensor:
+def backpropagate(grad_spikes: Tensor, activity: Activity, dynamics: Dynamics) -> Tensor:
     sigmoid = torch.sigmoid(-dynamics.slope * (activity.membrane - dynamics.threshold).abs())
     grad = grad_spikes * dynamics.slope * sigmoid * (1 - sigmoid)
     for step in range(len(grad) - 2, -1, -1):
@@ -127,11 +116,3 @@ def use_threads(count: int) -> None:
     """Set the threads of torch and of the neuron's kernels together."""
     numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
     torch.set_num_threads(count)
-
-
-def _is_compiled_for(tensor: Tensor) -> bool:
-    return tensor.is_cpu and tensor.dtype in (torch.float32, torch.float64)
-
-
-def _cells(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().contiguous().view(len(tensor), -1).numpy()

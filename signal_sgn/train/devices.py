@@ -1,5 +1,7 @@
 """Where torch runs."""
 
+import ctypes
+import platform
 import re
 
 import torch
@@ -8,8 +10,19 @@ from signal_sgn.errors import InputError
 from signal_sgn.model.neuron import use_threads
 from signal_sgn.parallel import available_cores
 
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+def keep_freed_memory() -> None:
+    """glibc returns each large tensor to the system, and the page faults of the next cost a third of a step."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
 
 def prepare_device(name: str, threads: int | None) -> str:
+    keep_freed_memory()
     use_threads(min(threads or torch.get_num_threads(), available_cores()))
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"

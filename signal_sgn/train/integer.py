@@ -16,7 +16,7 @@ from signal_sgn.graph import ops
 from signal_sgn.graph.graph import Graph, Node
 from signal_sgn.model.attention import route
 from signal_sgn.model.encoder import streams_of
-from signal_sgn.model.layers import product
+from signal_sgn.model.fused.product import product
 from signal_sgn.model.neuron import Activity
 
 

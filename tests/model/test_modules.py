@@ -8,7 +8,6 @@ from torch.nn import functional
 from signal_sgn.model.attention import rank_neighbours
 from signal_sgn.model.config import PRESETS
 from signal_sgn.model.encoder import streams_of
-from signal_sgn.model.layers import product
 from signal_sgn.model.network import Network, build_network
 from signal_sgn.model.wavelet_filters import legendre_filters
 from signal_sgn.skeletons.layouts import KINECT_V2
@@ -240,12 +239,3 @@ def test_persons_share_weights_and_are_averaged():
     clips = torch.from_numpy(random_clips(ODD_TASK, 3)).double()
     alone = [network(clips[:, :, [person]]).main for person in (0, 1)]
     torch.testing.assert_close(network(clips).main, (alone[0] + alone[1]) / 2)
-
-
-@pytest.mark.parametrize("shape", [(50, 7, 3), (1, 1, 1), (9, 1, 4)])
-def test_the_fast_product_is_a_matrix_product(shape):
-    torch.manual_seed(0)
-    factors = torch.randn(shape[:2], requires_grad=True), torch.randn(shape[1:], requires_grad=True)
-    fast, plain = product(*factors), factors[0] @ factors[1]
-    torch.testing.assert_close(fast, plain)
-    torch.testing.assert_close(*(torch.autograd.grad(y.square().sum(), factors) for y in (fast, plain)))

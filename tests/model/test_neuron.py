@@ -3,8 +3,8 @@ import snntorch
 import torch
 from snntorch import surrogate
 
-from signal_sgn.model import neuron
 from signal_sgn.model.config import ModelConfig
+from signal_sgn.model.fused import norm_neuron
 from signal_sgn.model.neuron import Population
 
 
@@ -23,7 +23,7 @@ def plain_leaky(current, decay, threshold):
 @pytest.mark.parametrize("shape", [(16, 3, 20, 37), (1, 5), (7, 1)])
 def test_fused_equals_the_leaky_loop(compiled, decay, threshold, shape, monkeypatch):
     if not compiled:
-        monkeypatch.setattr(neuron, "_is_compiled_for", lambda tensor: False)
+        monkeypatch.setattr(norm_neuron, "is_compiled_for", lambda tensor: False)
     torch.manual_seed(0)
     # Halves make exact ties common.
     current = (3 * torch.randn(shape) + 1).mul(2).round().div(2).requires_grad_()

@@ -1,0 +1,262 @@
+"""Vectors of a fixed number of lanes, for use inside numba kernels.
+
+They are LLVM's own vector types, not a processor's instructions. LLVM splits a wide one over as many
+registers as it needs, so a kernel gives the same result on any processor, and a wide vector is a block of
+registers. Arithmetic is lane by lane in the vector's own type, to which a scalar operand is converted.
+Arrays are C-contiguous and indexed as if flat, with no check of bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+_FEATURES = config.CPU_FEATURES if config.CPU_NAME else binding.get_host_cpu_features().flatten()
+HAS_AVX512 = "+avx512bw" in (_FEATURES or "")
+
+_I1, _I32, _I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
+Typed = tuple[Any, Callable[..., Any]]  # an intrinsic's signature, and its code generator
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        lane = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(lane, vector.lanes))
+
+
+def _suffix(kind: Any) -> str:
+    return f"v{kind.count}{kind.element.intrinsic_name}"
+
+
+def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    signature = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}"), values)
+
+
+def _spread(builder: Any, value: Any, lanes: int) -> Any:
+    single = builder.insert_element(ir.VectorType(value.type, lanes)(ir.Undefined), value, _I32(0))
+    return builder.shuffle_vector(single, single, ir.VectorType(_I32, lanes)(None))
+
+
+def _as(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+    if isinstance(given, Vector):
+        return value
+    return _spread(builder, context.cast(builder, value, given, vector.dtype), vector.lanes)
+
+
+def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    return builder.gep(array.data, [context.cast(builder, values[1], signature.args[1], types.intp)])
+
+
+def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
+    count = builder.trunc(_call(builder, "smin.i64", _I64, count, _I64(lanes)), _I32)
+    numbers = ir.VectorType(_I32, lanes)(list(range(lanes)))
+    return builder.icmp_signed("<", numbers, _spread(builder, count, lanes))
+
+
+@intrinsic(prefer_literal=True)
+def load(_: Any, array: Any, index: Any, lanes: Any) -> Typed:
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = context.get_value_type(vector)
+        address = builder.bitcast(_address(context, builder, signature, values), kind.as_pointer())
+        return builder.load(address, align=1)
+
+    return vector(array, types.intp, lanes), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Typed | None:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = _address(context, builder, signature, values)
+        builder.store(values[2], builder.bitcast(address, values[2].type.as_pointer()), align=1)
+
+    return (types.none(array, types.intp, vector), generate) if vector.dtype == array.dtype else None
+
+
+def _whole_or_masked(builder: Any, count: Any, lanes: int, access: Callable[[Any], None]) -> None:
+    """Without mask registers a masked access is slow, so a whole vector takes a branch of its own."""
+    if HAS_AVX512:
+        access(_first_lanes(builder, count, lanes))
+        return
+    with builder.if_else(builder.icmp_signed(">=", count, _I64(lanes))) as (whole, part):
+        with whole:
+            access(ir.VectorType(_I1, lanes)(1))
+        with part:
+            access(_first_lanes(builder, count, lanes))
+
+
+@intrinsic(prefer_literal=True)
+def load_first(_: Any, array: Any, index: Any, lanes: Any, count: Any) -> Typed:
+    """Reads only the first `count` lanes. The rest are zero."""
+    vector = Vector(array.dtype, lanes.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind, address = context.get_value_type(vector), _address(context, builder, signature, values)
+        result = cgutils.alloca_once(builder, kind)
+
+        def access(mask: Any) -> None:
+            name = f"masked.load.{_suffix(kind)}.p0"
+            builder.store(_call(builder, name, kind, address, _I32(1), mask, kind(None)), result)
+
+        _whole_or_masked(builder, values[3], vector.lanes, access)
+        return builder.load(result)
+
+    return vector(array, types.intp, lanes, types.int64), generate
+
+
+@intrinsic
+def store_first(_: Any, array: Any, index: Any, vector: Any, count: Any) -> Typed | None:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address, name = _address(context, builder, signature, values), _suffix(values[2].type)
+
+        def access(mask: Any) -> None:
+            _call(builder, f"masked.store.{name}.p0", ir.VoidType(), values[2], address, _I32(1), mask)
+
+        _whole_or_masked(builder, values[3], vector.lanes, access)
+
+    signature = types.none(array, types.intp, vector, types.int64)
+    return (signature, generate) if vector.dtype == array.dtype else None
+
+
+@intrinsic
+def item(_: Any, array: Any, index: Any) -> Typed:
+    """One value, without numba's test for a negative index."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values))
+
+    return array.dtype(array, types.intp), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Typed:
+    """Asks for a line to be brought to the second-level cache. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        address = builder.bitcast(_address(context, builder, signature, values), cgutils.voidptr_t)
+        _call(builder, "prefetch.p0", ir.VoidType(), address, _I32(0), _I32(2), _I32(1))
+
+    return types.none(array, types.intp), generate
+
+
+@intrinsic(prefer_literal=True)
+def splat(_: Any, value: Any, lanes: Any) -> Typed:
+    vector = Vector(types.unliteral(value), lanes.literal_value)
+    return vector(value, lanes), lambda _c, builder, _s, values: _spread(builder, values[0], vector.lanes)
+
+
+@intrinsic
+def convert(_: Any, vector: Any, dtype: Any) -> Typed:
+    """Between integers, which wrap as they narrow, or from a mask to ones and zeros."""
+    result = Vector(dtype.instance_type, vector.lanes)
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        kind = context.get_value_type(result)
+        if isinstance(result.dtype, types.Float):
+            return builder.uitofp(values[0], kind)
+        if kind.element.width <= values[0].type.element.width:
+            return builder.trunc(values[0], kind)
+        return (builder.sext if getattr(vector.dtype, "signed", False) else builder.zext)(values[0], kind)
+
+    return result(vector, dtype), generate
+
+
+@intrinsic
+def where(_: Any, mask: Any, yes: Any, no: Any) -> Typed:
+    vector = yes if isinstance(yes, Vector) else no
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        choices = (_as(context, builder, *pair, vector) for pair in zip(values[1:], (yes, no), strict=True))
+        return builder.select(values[0], *choices)
+
+    return vector(mask, yes, no), generate
+
+
+@intrinsic
+def multiply_add(_: Any, vector: Any, factor: Any, addend: Any) -> Typed:
+    """For floats: in one instruction where there is one."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        terms = (_as(context, builder, *pair, vector) for pair in zip(values, signature.args, strict=True))
+        return _call(builder, f"fmuladd.{_suffix(values[0].type)}", values[0].type, *terms)
+
+    return vector(vector, factor, addend), generate
+
+
+@intrinsic
+def absolute(_: Any, vector: Any) -> Typed:
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        kind = values[0].type
+        if isinstance(vector.dtype, types.Float):
+            return _call(builder, f"fabs.{_suffix(kind)}", kind, values[0])
+        return _call(builder, f"abs.{_suffix(kind)}", kind, values[0], _I1(0))
+
+    return vector(vector), generate
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Typed:
+    """The sum of integer lanes, taken in their own type."""
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        kind = values[0].type
+        summed = _call(builder, f"vector.reduce.add.{_suffix(kind)}", kind.element, values[0])
+        return context.cast(builder, summed, vector.dtype, types.int64)
+
+    return types.int64(vector), generate
+
+
+def _operator(function: Any, for_integers: str, for_floats: str = "") -> None:
+    """The names are those of LLVM's instructions, or the signs of comparisons."""
+    compares = not for_integers.isalpha() and not for_integers.endswith("_")
+
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Typed:
+        vector = left if isinstance(left, Vector) else right
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            a, b = (_as(context, builder, *pair, vector) for pair in zip(values, signature.args, strict=True))
+            is_float = isinstance(vector.dtype, types.Float)
+            if not compares:
+                return getattr(builder, for_floats if is_float else for_integers)(a, b)
+            if is_float:
+                return builder.fcmp_ordered(for_integers, a, b)
+            return (builder.icmp_signed if vector.dtype.signed else builder.icmp_unsigned)(for_integers, a, b)
+
+        return (Vector(types.boolean, vector.lanes) if compares else vector)(left, right), generate
+
+    @overload(function)
+    def on_vectors(left, right):  # type: ignore[no-untyped-def]  # numba compares the two signatures
+        vectors = {operand for operand in (left, right) if isinstance(operand, Vector)}
+        return (lambda left, right: apply(left, right)) if len(vectors) == 1 else None
+
+
+for _arguments in (
+    (operator.add, "add", "fadd"),
+    (operator.iadd, "add", "fadd"),
+    (operator.sub, "sub", "fsub"),
+    (operator.mul, "mul", "fmul"),
+    (operator.truediv, "sdiv", "fdiv"),
+    (operator.lshift, "shl"),
+    (operator.rshift, "ashr"),
+    (operator.and_, "and_"),
+    (operator.or_, "or_"),
+    (operator.gt, ">"),
+    (operator.lt, "<"),
+    (operator.ne, "!="),
+):
+    _operator(*_arguments)

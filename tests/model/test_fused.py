@@ -1,0 +1,49 @@
+import copy
+
+import pytest
+import torch
+
+from signal_sgn.model.config import ModelConfig
+from signal_sgn.model.fused.product import product
+from signal_sgn.model.neuron import Population, normalised
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ((1, 1), (1, 1)),
+        ((50, 7), (7, 3)),
+        ((203, 400), (400, 97)),
+        ((21, 7), (3, 2, 7, 65)),
+        ((3, 2, 5, 33), (3, 2, 33, 5)),
+    ],
+)
+def test_the_product_is_a_matrix_product(left, right):
+    torch.manual_seed(0)
+    # Small whole numbers add up exactly in any order.
+    factors = [torch.randint(-3, 4, shape).float().requires_grad_() for shape in (left, right)]
+    fast, plain = product(*factors), factors[0] @ factors[1]
+    assert torch.equal(fast, plain)
+    upstream = torch.randint(-3, 4, plain.shape).float()
+    for ours, theirs in zip(*(torch.autograd.grad(y, factors, upstream) for y in (fast, plain)), strict=True):
+        assert torch.equal(ours, theirs)
+
+
+@pytest.mark.parametrize("training", [True, False])
+@pytest.mark.parametrize("fires", [True, False])
+@pytest.mark.parametrize("shape", [(16, 3, 20, 48), (5, 7, 3), (4, 2, 401)])
+def test_fused_batch_norm_equals_torchs_before_the_leaky_loop(shape, fires, training):
+    torch.manual_seed(0)
+    z, upstream = (20 + 2 * torch.randn(shape)).requires_grad_(), torch.randn(shape)
+    ours, population = torch.nn.BatchNorm1d(shape[-1]).train(training), Population(ModelConfig())
+    for tensor, mean in ((ours.weight, 2), (ours.bias, 1), (ours.running_mean, 20), (ours.running_var, 5)):
+        tensor.data.normal_(mean, 0.5)
+    theirs = copy.deepcopy(ours).double()
+    fused, plain = population(z, ours) if fires else normalised(z, ours), theirs(z.double().flatten(0, -2))
+    plain = population.step_by_step(plain.view(shape)) if fires else plain.view(shape)
+
+    def outcome(y, norm):
+        grads = torch.autograd.grad(y, [z, *norm.parameters()], upstream.to(y))
+        return [tensor.float() for tensor in (y, *grads, *norm.buffers())]
+
+    torch.testing.assert_close(outcome(fused, ours), outcome(plain, theirs), rtol=1e-4, atol=1e-4)
