@@ -3,7 +3,7 @@
 They are LLVM's own vector types, not a processor's instructions. LLVM splits a wide one over as many
 registers as it needs, so a kernel gives the same result on any processor, and a wide vector is a block of
 registers. Arithmetic is lane by lane in the vector's own type, to which a scalar operand is converted.
-Arrays are C-contiguous and indexed as if flat, with no check of bounds.
+Memory is a pointer, or a C-contiguous array indexed as if flat. No bounds are checked.
 """
 
 import operator
@@ -56,14 +56,27 @@ def _as(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> A
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    array = context.make_array(signature.args[0])(context, builder, values[0])
-    return builder.gep(array.data, [context.cast(builder, values[1], signature.args[1], types.intp)])
+    start = values[0]
+    if isinstance(signature.args[0], types.Array):
+        start = context.make_array(signature.args[0])(context, builder, start).data
+    return builder.gep(start, [values[1]])
 
 
 def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
     count = builder.trunc(_call(builder, "smin.i64", _I64, count, _I64(lanes)), _I32)
     numbers = ir.VectorType(_I32, lanes)(list(range(lanes)))
     return builder.icmp_signed("<", numbers, _spread(builder, count, lanes))
+
+
+@intrinsic
+def pointer(_: Any, address: Any, dtype: Any) -> Typed:
+    """Unlike an array, it costs no reference count to pass. Whoever took the address keeps it alive."""
+    kind = types.CPointer(dtype.instance_type)
+
+    def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], context.get_value_type(kind))
+
+    return kind(types.intp, dtype), generate
 
 
 @intrinsic(prefer_literal=True)
@@ -133,6 +146,19 @@ def store_first(_: Any, array: Any, index: Any, vector: Any, count: Any) -> Type
 
 
 @intrinsic
+def store_chosen(_: Any, array: Any, index: Any, vector: Any, mask: Any) -> Typed | None:
+    """Packs the chosen lanes together."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        name = f"masked.compressstore.{_suffix(values[2].type)}"
+        _call(
+            builder, name, ir.VoidType(), values[2], _address(context, builder, signature, values), values[3]
+        )
+
+    return (types.none(array, types.intp, vector, mask), generate) if vector.dtype == array.dtype else None
+
+
+@intrinsic
 def item(_: Any, array: Any, index: Any) -> Typed:
     """One value, without numba's test for a negative index."""
 
@@ -157,6 +183,34 @@ def prefetch(_: Any, array: Any, index: Any) -> Typed:
 def splat(_: Any, value: Any, lanes: Any) -> Typed:
     vector = Vector(types.unliteral(value), lanes.literal_value)
     return vector(value, lanes), lambda _c, builder, _s, values: _spread(builder, values[0], vector.lanes)
+
+
+@intrinsic(prefer_literal=True)
+def lane_numbers(_: Any, lanes: Any) -> Typed:
+    count = lanes.literal_value
+    return Vector(types.int32, count)(lanes), lambda *_: ir.VectorType(_I32, count)(list(range(count)))
+
+
+@intrinsic
+def to_bits(_: Any, mask: Any) -> Typed:
+    """Lane 0 is the lowest bit."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(mask.lanes)), _I64)
+
+    return types.int64(mask), generate
+
+
+@intrinsic
+def count_bits(_: Any, value: Any) -> Typed:
+    """Of an integer, or of each lane."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        kind = values[0].type
+        name = _suffix(kind) if isinstance(value, Vector) else kind.intrinsic_name
+        return _call(builder, f"ctpop.{name}", kind, values[0])
+
+    return value(value), generate
 
 
 @intrinsic
@@ -218,6 +272,12 @@ def total(_: Any, vector: Any) -> Typed:
         return context.cast(builder, summed, vector.dtype, types.int64)
 
     return types.int64(vector), generate
+
+
+@intrinsic
+def ticks(_: Any) -> Typed:
+    """The processor's own counter, for profiles."""
+    return types.int64(), lambda _c, builder, *_: _call(builder, "readcyclecounter", _I64)
 
 
 def _operator(function: Any, for_integers: str, for_floats: str = "") -> None:

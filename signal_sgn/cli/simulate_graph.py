@@ -17,6 +17,7 @@ from signal_sgn.graph.graph import MAX_CELLS, MAX_TRAINS
 from signal_sgn.graph.nir_reader import read_nir
 from signal_sgn.predictions import Prediction
 from signal_sgn.report import accounts, results
+from signal_sgn.sim.activity import BitLayout
 from signal_sgn.sim.engine import Engine, Run
 from signal_sgn.sim.simulation import Meter
 from signal_sgn.skeletons.sources import Dataset
@@ -54,8 +55,9 @@ def simulate_graph(arguments: Namespace) -> tuple[results.Json, list[Deployment]
     }
     totals = recorded[foreign.outputs[0]].sum(axis=0, dtype=float).ravel() if foreign.outputs else np.zeros(1)
     prediction = Prediction(next(iter(files.values())).stem, None, totals, 0)
-    meter = Meter(deployment)
-    simulation = meter.total([meter.read([run], prediction)])
+    layout = BitLayout(deployment.graph)
+    meter = Meter(deployment, layout)
+    simulation = meter.total([meter.read([([layout.pack(run)], prediction)])])
     about = results.About(
         [str(path)], [backend], Dataset(", ".join(map(str, files.values())), ()), foreign.parameters
     )

@@ -101,11 +101,5 @@ def _stage(graph: Graph, last: Node) -> HostStage:
     return HostStage(
         nodes=tuple(node.name for node in nodes if not node.on_chip),
         inputs=tuple(node.name for node in nodes if node.on_chip),
-        whole_clip=any(_spans_steps(node.op) for node in nodes if not node.on_chip),
+        whole_clip=any(ops.spans_steps(node.op) for node in nodes if not node.on_chip),
     )
-
-
-def _spans_steps(op: ops.Op) -> bool:
-    if isinstance(op, ops.Conv):
-        return len(op.weight) > 1 or op.stride > 1
-    return isinstance(op, ops.Input | ops.Normalise | ops.TimeMix | ops.Pool)

@@ -324,3 +324,9 @@ class LoihiNeurons:
 
 Population = Neurons | LoihiNeurons
 Op = Input | Output | Normalise | Synapses | Delay | Previous | Sum | Pool | Route | Neurons | LoihiNeurons
+
+
+def spans_steps(op: Op) -> bool:
+    if isinstance(op, Conv):
+        return len(op.weight) > 1 or op.stride > 1
+    return isinstance(op, Input | Normalise | TimeMix | Pool)

@@ -15,8 +15,9 @@ import torch
 from snntorch import surrogate
 from torch import Tensor, nn
 
-from signal_sgn.model.fused import norm_neuron
 from signal_sgn.model.config import ModelConfig
+from signal_sgn.model.fused.norm_neuron import normalise_and_fire
+from signal_sgn.model.fused.switch import is_compiled_for
 
 
 class Dynamics(NamedTuple):
@@ -55,8 +56,8 @@ class Population(nn.Module):
 
     def forward(self, current: Tensor, norm: nn.BatchNorm1d | None = None) -> Tensor:
         """The current passes through `norm` first, if there is one."""
-        if norm_neuron.is_compiled_for(current) and not (self.imposed or self.observer):
-            return norm_neuron.normalise_and_fire(current, norm, self.dynamics)
+        if is_compiled_for(current) and not (self.imposed or self.observer):
+            return normalise_and_fire(current, norm, self.dynamics)
         current = normalised(current, norm) if norm else current
         activity = self.imposed or integrate(current.detach(), self.dynamics)
         if self.observer:
@@ -76,8 +77,8 @@ class Population(nn.Module):
 
 def normalised(z: Tensor, norm: nn.BatchNorm1d) -> Tensor:
     """Batch norm over the last axis."""
-    if norm_neuron.is_compiled_for(z):
-        return norm_neuron.normalise_and_fire(z, norm, None)
+    if is_compiled_for(z):
+        return normalise_and_fire(z, norm, None)
     return norm(z.flatten(0, -2)).view_as(z)
 
 

@@ -4,22 +4,22 @@ Energies are whole femtojoules. Each account and each step is computed from the 
 remainder, and they add up exactly.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from signal_sgn.deploy.profile import Cost, Profile
 from signal_sgn.graph.graph import Graph
-from signal_sgn.sim.formula import Billing, formula_layer
+from signal_sgn.sim.formula import Billing, Formula
+from signal_sgn.sim.kernels import kernel
 from signal_sgn.sim.operations import Tally
 from signal_sgn.sim.traffic import Count, Load, Traffic
 
 AC_FJ = 900  # at 45 nm
 MAC_FJ = 4600
 FJ_PER_MJ = 10**12
-
-Tallies = Mapping[str, Tally]
+_LOADS = len(Load)
 
 ACCOUNTS = ("formula", "paper_order", "spikes_first", "counted", "chip")
 TO_PAPER_ORDER = {
@@ -46,48 +46,49 @@ ROWS = (*ACCOUNTS, *STEPS)
 
 
 @dataclass(frozen=True)
-class ClipCounts:
-    """One tally of each kind for each person."""
+class Counts:
+    """Of several clips, over the nodes of the deployed graph."""
 
-    deployed: list[Tallies]
-    paper_order: list[Tallies]
-    spikes_first: list[Tallies]
-    traffic: Traffic
+    tallies: np.ndarray  # [clips, persons, nodes, Tally]
+    paper_order: np.ndarray  # [clips, nodes, (ac, mac)], as is spikes_first
+    spikes_first: np.ndarray
+    traffic: np.ndarray  # [clips, nodes, Count]
+
+    @cached_property
+    def deployed(self) -> np.ndarray:
+        return self.tallies[..., :2].sum(axis=1)
 
 
 class Accountant:
     def __init__(self, as_trained: Graph, deployed: Graph, profile: Profile) -> None:
-        self._as_trained, self._profile = as_trained, profile
-        self._names = list(deployed.index)
-        self.layers = [formula_layer(as_trained, as_trained[name]) for name in self._names]
+        self._formula, self._profile = Formula(as_trained, list(deployed.index)), profile
+        layers = self._formula.layers
         self._on_chip = np.array([node.on_chip for node in deployed])
-        self._dense = np.array([layer.dense for layer in self.layers])
-        self._is = {kind: np.array([layer.billing is kind for layer in self.layers]) for kind in Billing}
+        self.dense = np.array([layer.dense for layer in layers])
+        self._is = {kind: np.array([layer.billing is kind for layer in layers]) for kind in Billing}
+        if times := profile.time_ns:
+            self._times_ns = np.array([getattr(times, load.name.lower()).value for load in Load], float)
 
-    def price(self, counts: ClipCounts) -> np.ndarray:
-        """One clip's femtojoules as [ROWS, nodes of the deployed graph]."""
+    def price(self, counts: Counts) -> np.ndarray:
+        """Femtojoules as [clips, ROWS, nodes]."""
         rows = self._formula_to_counted(counts) | self._counted_to_chip(counts)
-        return np.stack([rows[name] for name in ROWS])
+        return np.stack([rows[name] for name in ROWS], axis=1)
 
     def latency_ns(self, traffic: Traffic) -> float | None:
         """Each step lasts as long as its busiest core, plus the barrier. The host's time is not in it."""
-        times = self._profile.time_ns
+        times, table = self._profile.time_ns, traffic.timetable
         if times is None:
             return None
-        busy = (traffic.by_core * [getattr(times, load.name.lower()).value for load in Load]).sum(axis=-1)
-        return float((busy.max(axis=1, initial=0) + times.barrier.value).sum())
+        idle_ns = table.neurons * float(times.neuron_update.value)
+        busiest = _busiest(traffic.loads, self._times_ns, idle_ns, table.cores, table.steps, table.duration)
+        return busiest + table.duration * times.barrier.value
 
-    def _formula_to_counted(self, counts: ClipCounts) -> dict[str, np.ndarray]:
+    def _formula_to_counted(self, counts: Counts) -> dict[str, np.ndarray]:
         first, spiking = self._is[Billing.FIRST_LAYER], self._is[Billing.SPIKES_IN]
         real = self._is[Billing.VALUES_IN]
-        dense = self._dense * len(counts.deployed)
-        sops = np.array(
-            [
-                sum(layer.synaptic_operations(self._as_trained, person) for person in counts.deployed)
-                for layer in self.layers
-            ]
-        )
-        paper_order, counted = self._at_45_nm(counts.paper_order), self._at_45_nm(counts.deployed)
+        sops = self._formula.synaptic_operations(counts.tallies[..., Tally._fields.index("sent")]).sum(axis=1)
+        dense = np.broadcast_to(self.dense * counts.tallies.shape[1], sops.shape)
+        paper_order, counted = _at_45_nm(counts.paper_order), _at_45_nm(counts.deployed)
         return {
             "formula": AC_FJ * sops + MAC_FJ * dense * first,
             "values_are_dense": AC_FJ * (dense - sops) * real,
@@ -97,14 +98,14 @@ class Accountant:
             "attention": (paper_order - AC_FJ * sops) * self._is[Billing.ATTENTION],
             "left_out": paper_order * self._is[Billing.LEFT_OUT],
             "paper_order": paper_order,
-            "spikes_first": self._at_45_nm(counts.spikes_first),
+            "spikes_first": _at_45_nm(counts.spikes_first),
             "reordering": counted - paper_order,
             "counted": counted,
         }
 
-    def _counted_to_chip(self, counts: ClipCounts) -> dict[str, np.ndarray]:
-        costs, count = self._profile.energy_pj, counts.traffic.by_node.T
-        ac, mac = self._operations(counts.deployed)
+    def _counted_to_chip(self, counts: Counts) -> dict[str, np.ndarray]:
+        costs, count = self._profile.energy_pj, np.moveaxis(counts.traffic, -1, 0)
+        ac, mac = np.moveaxis(counts.deployed, -1, 0)
         synapse, update = _fj(costs.synaptic_event), _fj(costs.neuron_update)
         host = (_fj(costs.host_ac) * ac + _fj(costs.host_mac) * mac) * ~self._on_chip
         # Only spike inputs can merge, and those were billed as ACs.
@@ -125,13 +126,28 @@ class Accountant:
             "chip": synapse * count[Count.SYNAPTIC_EVENTS] + host + sum(added.values()),
         }
 
-    def _operations(self, persons: list[Tallies]) -> np.ndarray:
-        """[(ac, mac), nodes]"""
-        return np.array([[person[name][:2] for name in self._names] for person in persons]).sum(axis=0).T
 
-    def _at_45_nm(self, persons: list[Tallies]) -> np.ndarray:
-        ac, mac = self._operations(persons)
-        return AC_FJ * ac + MAC_FJ * mac
+def _at_45_nm(operations: np.ndarray) -> np.ndarray:
+    return AC_FJ * operations[..., 0] + MAC_FJ * operations[..., 1]
+
+
+@kernel
+def _busiest(
+    loads: np.ndarray,
+    times: np.ndarray,
+    idle: np.ndarray,
+    cores: np.ndarray,
+    steps: np.ndarray,
+    duration: int,
+) -> float:
+    longest = np.full(duration, idle.max() if len(idle) else 0.0)
+    for slot in range(len(steps)):
+        if steps[slot] < duration:
+            busy = idle[cores[slot]]
+            for load in range(_LOADS):
+                busy += loads[load, slot] * times[load]
+            longest[steps[slot]] = max(longest[steps[slot]], busy)
+    return longest.sum()
 
 
 def _fj(cost: Cost | None) -> int:

@@ -1,7 +1,7 @@
 """Runs a graph on one person's clip, node by node, and counts what each node does. It prices nothing."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,10 +78,6 @@ class Engine:
             totals += list(run.tallies.values())
         return Run(values, {name: Tally(*row) for name, row in zip(values, totals.tolist(), strict=True)})
 
-    def run_persons(self, clip: np.ndarray) -> list[Run]:
-        """[frames, persons, joints, 3]. Persons share weights, and meet only in the mean of their logits."""
-        return [self.run(clip[:, person]) for person in range(clip.shape[1])]
-
     def _as_spikes(self, name: str, spikes: np.ndarray) -> np.ndarray:
         return np.ascontiguousarray(spikes, np.uint8).reshape(self.graph.signals[name].shape)
 
@@ -91,22 +87,6 @@ def silence(graph: Graph, name: str) -> np.ndarray:
     return np.zeros(signal.shape, np.uint8 if signal.trains else np.int32 if graph.lowered else np.float64)
 
 
-def mean_logits(persons: list[Run]) -> np.ndarray:
-    return np.mean([run.logits for run in persons], axis=0)
-
-
-class Recounter:
-    """Counts some nodes of a graph from the spikes of a run of an equivalent graph."""
-
-    def __init__(self, graph: Graph, names: Collection[str]) -> None:
-        self._operations = []
-        for node in graph:
-            if node.name in names:
-                is_read = any(consumer.name in names for consumer in graph.consumers[node.name])
-                self._operations.append((node, prepare(graph, node, count_only=not is_read)))
-
-    def recount(self, run: Run) -> dict[str, Tally]:
-        values, tallies = dict(run.values), dict(run.tallies)
-        for node, operation in self._operations:
-            values[node.name], tallies[node.name] = operation(*(values[name] for name in node.inputs))
-        return tallies
+def mean_logits(persons: Sequence[Any]) -> np.ndarray:
+    """Of runs or activities."""
+    return np.add.reduce([person.logits for person in persons]) / len(persons)

@@ -1,13 +1,14 @@
 """The paper's estimate (Eqs. 19 and 20): each layer's dense operations, times the firing rate upstream."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from math import prod
 
+import numpy as np
+
 from signal_sgn.graph import ops
-from signal_sgn.graph.graph import Graph, Node
-from signal_sgn.sim.operations import Tally
+from signal_sgn.graph.graph import MAX_TRAINS, Graph, Node
 
 
 class Billing(Enum):
@@ -30,17 +31,33 @@ class FormulaLayer:
     def dense(self) -> int:
         return sum(operations for operations, _ in self.terms)
 
-    def synaptic_operations(self, graph: Graph, tallies: Mapping[str, Tally]) -> int:
-        """Eq. 19, to the nearest whole operation."""
-        total = 0
-        for operations, trains in self.terms:
-            spikes = sum(tallies[name].sent for name in trains)
-            cells = sum(graph.signals[name].cells for name in trains)
-            total += (2 * operations * spikes + cells) // (2 * cells) if trains else 0
-        return total
+
+class Formula:
+    """The layers of a graph as it was trained, in the order of `names`."""
+
+    def __init__(self, graph: Graph, names: Sequence[str]) -> None:
+        self.layers = [_layer(graph, graph[name]) for name in names]
+        index = {name: position for position, name in enumerate(names)}
+        terms = [(n, *term) for n, layer in enumerate(self.layers) for term in layer.terms if term[1]]
+        self._owners = np.array([owner for owner, _, _ in terms], int)
+        self._trains = np.array([index[name] for *_, trains in terms for name in trains], int)
+        self._starts = np.cumsum([0, *(len(trains) for *_, trains in terms)])[:-1]
+        sizes = [(dense, sum(graph.signals[name].cells for name in trains)) for _, dense, trains in terms]
+        is_vast = any(4 * MAX_TRAINS * dense * cells >= 2**63 for dense, cells in sizes)
+        self._dense, self._cells = np.array(sizes, object if is_vast else np.int64).reshape(-1, 2).T
+
+    def synaptic_operations(self, sent: np.ndarray) -> np.ndarray:
+        """Eq. 19, to the nearest whole operation, from the spikes of [..., nodes]."""
+        spikes, operations = (
+            np.add.reduceat(sent[..., self._trains], self._starts, axis=-1),
+            np.zeros_like(sent),
+        )
+        by_term = (2 * self._dense * spikes + self._cells) // (2 * self._cells)
+        np.add.at(operations.T, self._owners, by_term.astype(np.int64).T)
+        return operations
 
 
-def formula_layer(graph: Graph, node: Node) -> FormulaLayer:
+def _layer(graph: Graph, node: Node) -> FormulaLayer:
     op, signal = node.op, graph.signals[node.name]
     if isinstance(op, ops.Route):
         scores, routing = (

@@ -19,7 +19,7 @@ def convolve(
     """Returns the events. `reach` has each row's non-zero weights; `by_value` makes a 3 three spikes."""
     steps, joints, channels = x.shape
     time_taps, joint_taps, _, width = weight.shape
-    group_size = channels * width // out.shape[2] if width else channels
+    group_size = channels * width // out.shape[2]
     active = np.empty(channels, np.int64)
     events = 0
     for step in range(steps):

@@ -8,7 +8,8 @@ import numpy as np
 from signal_sgn.deploy.deployment import Deployment, runnable
 from signal_sgn.parallel import ordered_map
 from signal_sgn.predictions import Prediction
-from signal_sgn.sim.engine import Engine, mean_logits
+from signal_sgn.sim.engine import mean_logits
+from signal_sgn.sim.runner import Runner
 from signal_sgn.skeletons.sources import ClipSource
 from signal_sgn.skeletons.task import Task
 
@@ -24,14 +25,13 @@ def measure_lowering(
     deployment: Deployment, task: Task, clips: Iterable[ClipSource], threads: int = 1
 ) -> LoweringCost:
     graph = deployment.graph
-    engines = Engine(runnable(deployment.source, "float", deployment.order)), Engine(graph)
+    in_float, lowered = Runner(runnable(deployment.source, "float", deployment.order)), Runner(graph)
 
     def compare(source: ClipSource) -> tuple[Prediction, int]:
         clip = task.load(source)
-        before, after = (engine.run_persons(task.resample(clip)) for engine in engines)
+        before, after = (runner.run_persons(task.resample(clip)) for runner in (in_float, lowered))
         changed = sum(
-            int(np.count_nonzero(one.values[name] != other.values[name]))
-            for one, other in zip(before, after, strict=True)
+            int(np.count_nonzero(in_float.spikes(before, name) != lowered.spikes(after, name)))
             for name in graph.populations
         )
         return Prediction.of(clip, mean_logits(before)), changed

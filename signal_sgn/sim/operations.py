@@ -32,8 +32,7 @@ Operation = Callable[..., Result]
 REMEMBERING = ops.Neurons | ops.LoihiNeurons | ops.Delay
 
 
-def prepare(graph: Graph, node: Node, persons: int = 1, count_only: bool = False) -> Operation:
-    """With `count_only`, the output may be left empty."""
+def prepare(graph: Graph, node: Node, persons: int = 1) -> Operation:
     op, signal = node.op, graph.signals[node.name]
     match op:
         case ops.Input():
@@ -43,7 +42,7 @@ def prepare(graph: Graph, node: Node, persons: int = 1, count_only: bool = False
         case ops.Normalise():
             return _normalise(op, signal, graph.lowered)
         case ops.Synapses():
-            return _synapses(graph, node, op, count_only)
+            return _synapses(graph, node, op)
         case ops.Sum():
             return _sum_spikes if signal.trains else _sum_values(op, node.on_chip)
         case ops.Delay():
@@ -89,7 +88,7 @@ def _normalise(op: ops.Normalise, signal: Signal, lowered: bool) -> Operation:
     return run
 
 
-def _synapses(graph: Graph, node: Node, op: ops.Synapses, count_only: bool) -> Operation:
+def _synapses(graph: Graph, node: Node, op: ops.Synapses) -> Operation:
     source, signal = graph.signals[node.inputs[0]], graph.signals[node.name]
     spiking = source.trains > 0
     dtype: type = np.float64
@@ -97,7 +96,7 @@ def _synapses(graph: Graph, node: Node, op: ops.Synapses, count_only: bool) -> O
         # Narrow integers fill the vector lanes twice over, where the worst case allows them.
         extent = bounds.of_synapses(op, bounds.Bounds.around(np.full(source.channels, source.trains)))
         dtype = np.int32 if spiking and extent.peak * 2 ** max(op.shift, 0) < 2**30 else np.int64
-    accumulate = _accumulator(op, source, np.ascontiguousarray(op.weight, dtype), count_only)
+    accumulate = _accumulator(op, source, np.ascontiguousarray(op.weight, dtype))
     half = 0 if node.on_chip or op.shift <= 0 else 1 << (op.shift - 1)
     is_message = graph.lowered and any(
         (node.on_chip or reader.on_chip) and not isinstance(reader.op, ops.Population)
@@ -126,13 +125,12 @@ def _synapses(graph: Graph, node: Node, op: ops.Synapses, count_only: bool) -> O
 
 
 def _accumulator(
-    op: ops.Synapses, source: Signal, weight: np.ndarray, count_only: bool
+    op: ops.Synapses, source: Signal, weight: np.ndarray
 ) -> Callable[[np.ndarray, np.ndarray], int]:
     spiking = source.trains > 0
     if isinstance(op, ops.Conv):
         reach = np.count_nonzero(weight, axis=-1)
-        rows = weight[..., :0].copy() if count_only else weight
-        return lambda x, out: kernels.convolve(x, rows, reach, op.stride, spiking, out)
+        return lambda x, out: kernels.convolve(x, weight, reach, op.stride, spiking, out)
     if isinstance(op, ops.Sparse):
         return lambda x, out: kernels.scatter(
             _by_step(x), op.starts, op.targets, weight, spiking, _by_step(out)

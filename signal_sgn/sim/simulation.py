@@ -2,20 +2,26 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from signal_sgn.deploy.deployment import Deployment
-from signal_sgn.deploy.reorder import Order, reorder
+from signal_sgn.deploy.reorder import reorder
 from signal_sgn.parallel import ordered_map
 from signal_sgn.predictions import Prediction
-from signal_sgn.sim.energy import ACCOUNTS, ROWS, Accountant, ClipCounts, Tallies
-from signal_sgn.sim.engine import Engine, Recounter, Run, mean_logits
+from signal_sgn.sim.activity import Activity, BitLayout
+from signal_sgn.sim.energy import ACCOUNTS, ROWS, Accountant, Counts
+from signal_sgn.sim.engine import mean_logits
 from signal_sgn.sim.operations import Tally
+from signal_sgn.sim.other_order import OtherOrder
+from signal_sgn.sim.runner import Runner
 from signal_sgn.sim.traffic import Count, TrafficCounter
 from signal_sgn.skeletons.sources import ClipSource
 from signal_sgn.skeletons.task import Task
+
+_PRICED_TOGETHER = 8  # clips
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,73 +56,81 @@ class Simulation:
 
 
 def simulate(deployment: Deployment, task: Task, clips: Iterable[ClipSource], threads: int = 1) -> Simulation:
-    engine, meter = Engine(deployment.graph, task.persons), Meter(deployment)
+    return Simulator(deployment, task).simulate(clips, threads)
 
-    def run_clip(source: ClipSource) -> Reading:
-        clip = task.load(source)
-        runs = engine.run_persons(task.resample(clip))
-        return meter.read(runs, Prediction.of(clip, mean_logits(runs)))
 
-    return meter.total(ordered_map(run_clip, clips, threads))
+class Simulator:
+    def __init__(self, deployment: Deployment, task: Task) -> None:
+        self._task, self.runner = task, Runner(deployment.graph, task.persons)
+        self._meter = Meter(deployment, self.runner.layout, task.persons)
+
+    def simulate(self, clips: Iterable[ClipSource], threads: int = 1) -> Simulation:
+        waiting = iter(clips)
+        batches = iter(lambda: list(islice(waiting, _PRICED_TOGETHER)), [])
+        return self._meter.total(
+            ordered_map(lambda batch: self._meter.read(map(self._run, batch)), batches, threads)
+        )
+
+    def _run(self, source: ClipSource) -> tuple[list[Activity], Prediction]:
+        clip = self._task.load(source)
+        persons = self.runner.run_persons(self._task.resample(clip))
+        return persons, Prediction.of(clip, mean_logits(persons))
 
 
 class Reading(NamedTuple):
-    result: ClipResult
+    """Of a few clips."""
+
+    results: list[ClipResult]
     tallies: np.ndarray
     traffic: np.ndarray
-    energy_fj: np.ndarray
+    energy_fj: np.ndarray  # [clips, ROWS, nodes]
 
 
 class Meter:
-    """Counts and prices the runs of a deployment."""
+    """Counts and prices the activity of a deployment."""
 
-    def __init__(self, deployment: Deployment) -> None:
+    def __init__(self, deployment: Deployment, layout: BitLayout, persons: int = 1) -> None:
         self._deployment = deployment
-        self._counter = TrafficCounter(deployment.mapping)
+        self._counter = TrafficCounter(deployment.mapping, layout, persons)
         self._accountant = Accountant(
             reorder(deployment.source, "paper"), deployment.graph, deployment.profile
         )
-        self._orders = _Order(deployment, "paper"), _Order(deployment, "spikes-first")
+        self._other_order = OtherOrder(deployment, layout)
         self._sides = np.array([(not node.on_chip, node.on_chip) for node in deployment.graph])
 
-    def read(self, persons: list[Run], prediction: Prediction) -> Reading:
-        deployed: list[Tallies] = [run.tallies for run in persons]
-        paper_order, spikes_first = (order.count(persons) for order in self._orders)
-        traffic = self._counter.count(persons)
-        energy = self._accountant.price(ClipCounts(deployed, paper_order, spikes_first, traffic))
-        result = ClipResult(
-            prediction, energy[: len(ACCOUNTS)] @ self._sides, self._accountant.latency_ns(traffic)
-        )
-        tallies = np.array([list(person.values()) for person in deployed]).sum(axis=0)
-        return Reading(result, tallies, traffic.by_node, energy)
+    def read(self, clips: Iterable[tuple[list[Activity], Prediction]]) -> Reading:
+        arrays, predictions, latencies = [], [], []
+        for persons, prediction in clips:
+            traffic = self._counter.count(persons)
+            other = sum(self._other_order.count(person) for person in persons)
+            arrays.append(([person.tallies for person in persons], other, traffic.by_node))
+            predictions.append(prediction)
+            latencies.append(self._accountant.latency_ns(traffic))
+        tallies, other_order, by_node = map(np.array, zip(*arrays, strict=True))
+        orders = {
+            "paper": other_order,
+            "spikes-first": other_order,
+            self._deployment.order: tallies.sum(axis=1),
+        }
+        energy = self._accountant.price(Counts(tallies, orders["paper"], orders["spikes-first"], by_node))
+        results = map(ClipResult, predictions, energy[:, : len(ACCOUNTS)] @ self._sides, latencies)
+        return Reading(list(results), tallies.sum(axis=(0, 1)), by_node.sum(axis=0), energy)
 
     def total(self, readings: Iterable[Reading]) -> Simulation:
         nodes = len(self._sides)
         total = Simulation(
             self._deployment,
-            dense_operations=[layer.dense for layer in self._accountant.layers],
+            dense_operations=self._accountant.dense.tolist(),
             tallies=np.zeros((nodes, len(Tally._fields)), object),
             traffic=np.zeros((nodes, len(Count)), object),
             energy_fj=np.zeros((len(ROWS), nodes), object),
             energy_squares=np.zeros((len(ACCOUNTS), nodes), object),
         )
         for reading in readings:
-            total.clips.append(reading.result)
+            total.clips += reading.results
             total.tallies += reading.tallies
             total.traffic += reading.traffic
-            total.energy_fj += reading.energy_fj
-            total.energy_squares += reading.energy_fj[: len(ACCOUNTS)].astype(object) ** 2
+            total.energy_fj += reading.energy_fj.sum(axis=0)
+            exact = reading.energy_fj[:, : len(ACCOUNTS)].astype(object)
+            total.energy_squares += (exact * exact).sum(axis=0)
         return total
-
-
-class _Order:
-    """The counts that a run would have had in a given order of operations, from the same spikes."""
-
-    def __init__(self, deployment: Deployment, order: Order) -> None:
-        other = reorder(deployment.source, order)
-        moved = {name for name, position in other.index.items() if deployment.graph.index[name] != position}
-        readers = {node.name for name in moved for node in other.consumers[name]} - set(other.populations)
-        self._recounter = Recounter(other, moved | readers)
-
-    def count(self, runs: list[Run]) -> list[Tallies]:
-        return [self._recounter.recount(run) for run in runs]

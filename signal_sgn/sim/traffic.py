@@ -1,4 +1,8 @@
-"""Counts what a clip's activity does on the cores that it is mapped to. It prices nothing."""
+"""Counts what a clip's activity does on the cores that it is mapped to. It prices nothing.
+
+Each count is a weighted sum of the values that are not zero: a question for the census, whose answer is
+then posted to the nodes and the cores that it concerns.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,14 +10,16 @@ from enum import IntEnum
 
 import numpy as np
 
-from signal_sgn.deploy.mapping import Mapping
+from signal_sgn.deploy.mapping import Core, Mapping
 from signal_sgn.deploy.netlist import Connection
 from signal_sgn.deploy.partition import crossings
 from signal_sgn.deploy.reach import Reach
 from signal_sgn.graph import ops
 from signal_sgn.graph.signal import Carries, Signal
-from signal_sgn.sim.engine import Run
+from signal_sgn.sim.activity import STEP_LANES, Activity, BitLayout, pack_words
+from signal_sgn.sim.census import Census, terms_of
 from signal_sgn.sim.kernels import kernel
+from signal_sgn.simd import convert, item, load, store, total
 
 _PAYLOAD_BYTES = {Carries.SPIKES: 0, Carries.COUNTS: 1, Carries.REAL: 2}
 _HOST = -1
@@ -35,95 +41,141 @@ class Count(IntEnum):
 
 
 class Load(IntEnum):
-    """The last axis of `Traffic.by_core`, named as in a profile's times."""
+    """The rows of `Traffic.loads`, named as in a profile's times."""
 
     SYNAPTIC_EVENT = 0
     MESSAGE_IN = 1
     MESSAGE_OUT = 2
     SPIKE = 3
-    NEURON_UPDATE = 4
+
+
+@dataclass(frozen=True)
+class Timetable:
+    """A slot is one core in one step. A core has slots only for the steps in which a clip can reach it."""
+
+    cores: np.ndarray  # [slots]
+    steps: np.ndarray  # [slots], of which some lie past the end and stay empty
+    duration: int
+    neurons: np.ndarray  # [cores], which update in every step
 
 
 @dataclass(frozen=True)
 class Traffic:
     by_node: np.ndarray  # [graph nodes, Count]
-    by_core: np.ndarray  # [steps, cores, Load], for one clip alone on the chip
-
-
-@dataclass(frozen=True)
-class _Bundles:
-    """Axons that leave one joint on one core for one other core."""
-
-    ends: np.ndarray  # [bundles, (joint, source core, target core, first channel, first and last of reach)]
-    reach: np.ndarray  # the synapses behind each axon, bundle after bundle
-    hops: np.ndarray  # [bundles, (east-west, north-south)]
+    loads: np.ndarray  # [Load, slots], for one clip alone on the chip
+    timetable: Timetable
 
 
 class TrafficCounter:
-    def __init__(self, mapping: Mapping) -> None:
-        self._mapping, self._netlist, self._graph = mapping, mapping.netlist, mapping.netlist.graph
-        self._bundles = [(c, self._bundle(c)) for c in self._netlist.connections]
-        self._crossings = crossings(self._graph)
-        self._homes = {group: _extents(mapping, group) for group in self._netlist.groups}
-        self._host_readers = {
-            group: sum(group in stage.inputs for stage in self._netlist.stages) for group in self._homes
-        }
-
-    def count(self, persons: Sequence[Run]) -> Traffic:
-        """The persons of a clip pass through the same cores, one after the other."""
-        by_node = np.zeros((len(self._graph.nodes), len(Count)), np.int64)
-        by_core = np.zeros((self._netlist.steps(len(persons)), len(self._mapping.cores), len(Load)), np.int64)
-        by_core[:, :, Load.NEURON_UPDATE] = [core.used["neurons"] for core in self._mapping.cores]
-        for number, run in enumerate(persons):
-            self._count_person(run, by_node, by_core[number * self._netlist.frames :])
-        return Traffic(by_node, by_core)
-
-    def _count_person(self, run: Run, by_node: np.ndarray, by_core: np.ndarray) -> None:
-        graph, start = self._graph, self._netlist.start
-        active = {
-            name: (run.values[name] != 0).view(np.uint8)
-            for name in (*start, *(node.name for node in graph.loops))
-        }
-        for group, homes in self._homes.items():
-            row, to_host = by_node[graph.index[group]], self._host_readers[group]
-            sent = _emit(active[group], homes, to_host, by_core[start[group] :])
-            updates = Count.RELAY_UPDATES if self._netlist.is_relay(group) else Count.NEURON_UPDATES
-            row[updates] += active[group].size
-            row[Count.SPIKES_SENT] += sent
-            row[Count.MESSAGES] += sent * to_host
-        for connection, bundles in self._bundles:
-            timeline = by_core[start[connection.source] :]
-            events, *routing = _deliver(
-                active[connection.reads], bundles.ends, bundles.reach, bundles.hops, timeline
-            )
-            column = Count.RELAY_EVENTS if isinstance(connection.op, ops.Wire) else Count.SYNAPTIC_EVENTS
-            by_node[graph.index[connection.node], column] += events
-            by_node[graph.index[connection.source], Count.MESSAGES : Count.BYTES_TO_CHIP] += routing
-        for crossing in self._crossings:
+    def __init__(self, mapping: Mapping, layout: BitLayout, persons: int = 1) -> None:
+        self._mapping, self._layout = mapping, layout
+        self._netlist, self._graph = mapping.netlist, mapping.netlist.graph
+        self._tiles = [mapping.position(number) for number in range(len(mapping.cores))]
+        self._origins, self._timetable = self._plan_slots(persons)
+        self._questions: list[np.ndarray] = []
+        self._postings: dict[str, list[tuple[int, int, int]]] = {"loads": [], "nodes": []}
+        self._updates = np.zeros((len(self._graph.nodes), len(Count)), np.int64)
+        for group in self._netlist.groups:
+            self._ask_what_it_sends(group)
+        for connection in self._netlist.connections:
+            self._ask_what_it_delivers(connection)
+        for crossing in crossings(self._graph):
+            self._ask(terms_of(np.ones(crossing.signal.shape[1:]), layout.words[crossing.name]))
             column = Count.BYTES_TO_CHIP if crossing.to_chip else Count.BYTES_TO_HOST
-            size = np.count_nonzero(active[crossing.name]) * event_bytes(crossing.signal)
-            by_node[graph.index[crossing.name], column] += size
-
-    def _bundle(self, connection: Connection) -> _Bundles:
-        mapping, source = self._mapping, self._graph.signals[connection.source]
-        reach = Reach(connection, source)
-        homes = [(number, core.joints, core.channels) for number, core in mapping.cores_of(connection.source)]
-        ends, rows, hops, size = [], [np.zeros(0, np.int64)], [], 0
-        for target, core in mapping.cores_of(connection.target):
-            synapses = reach.into(core.joints, core.channels)
-            for home, joints, channels in homes or [
-                (_HOST, slice(0, source.joints), slice(0, source.channels))
-            ]:
-                for joint in joints.start + np.flatnonzero(synapses[joints, channels].any(axis=1)):
-                    used = channels.start + np.flatnonzero(synapses[joint, channels])
-                    rows.append(synapses[joint, used[0] : used[-1] + 1].copy())
-                    ends.append((joint, home, target, used[0], size, size := size + len(rows[-1])))
-                    hops.append(np.subtract(mapping.position(target), mapping.position(max(home, 0))))
-        return _Bundles(
-            np.array(ends, np.int64).reshape(-1, 6),
-            np.concatenate(rows).astype(np.int32),
-            np.abs(np.array(hops, np.int64)).reshape(-1, 2),
+            self._post_to_node(crossing.name, column, event_bytes(crossing.signal))
+        self._census = Census.of(self._questions)
+        self._to_loads, self._to_nodes = (
+            np.array(rows, np.int64).reshape(-1, 3) for rows in self._postings.values()
         )
+
+    def count(self, persons: Sequence[Activity]) -> Traffic:
+        """The persons of a clip pass through the same cores, one after the other."""
+        by_node, loads = (
+            self._updates * len(persons),
+            np.zeros((len(Load), len(self._timetable.cores)), np.int32),
+        )
+        for number, activity in enumerate(persons):
+            answers = self._census.take(activity.bits)
+            _post(answers, self._to_loads, number * self._netlist.frames, loads, self._to_nodes, by_node)
+        return Traffic(by_node, loads, self._timetable)
+
+    def _plan_slots(self, persons: int) -> tuple[list[int], Timetable]:
+        """Also returns the slot that each core would have in step 0."""
+        netlist, moments = self._netlist, {name: [step] for name, step in self._netlist.start.items()}
+        for connection in netlist.connections:
+            moments[connection.target].append(netlist.start[connection.source] + 1)
+        span = self._layout.steps + (persons - 1) * netlist.frames
+        windows = [
+            np.arange(min(moments[c.group]), max(moments[c.group]) + span) for c in self._mapping.cores
+        ]
+        sizes = np.array([len(window) for window in windows], int)
+        origins = [int(end - window[-1] - 1) for end, window in zip(sizes.cumsum(), windows, strict=True)]
+        neurons = np.array([core.used["neurons"] for core in self._mapping.cores], int)
+        steps = np.concatenate([np.zeros(0, int), *windows])
+        return origins, Timetable(np.arange(len(sizes)).repeat(sizes), steps, netlist.steps(persons), neurons)
+
+    def _ask_what_it_sends(self, group: str) -> None:
+        to_host, step = (
+            sum(group in stage.inputs for stage in self._netlist.stages),
+            self._netlist.start[group],
+        )
+        updates = Count.RELAY_UPDATES if self._netlist.is_relay(group) else Count.NEURON_UPDATES
+        self._updates[self._graph.index[group], updates] = self._graph.signals[group].cells
+        for number, core in self._mapping.cores_of(group):
+            self._ask(self._cells_on(core, group))
+            self._post_to_core(number, Load.SPIKE, step)
+            self._post_to_core(number, Load.MESSAGE_OUT, step, to_host)
+            self._post_to_node(group, Count.SPIKES_SENT)
+            self._post_to_node(group, Count.MESSAGES, to_host)
+
+    def _ask_what_it_delivers(self, connection: Connection) -> None:
+        source, step = connection.source, self._netlist.start[connection.source]
+        signal, first_word = self._graph.signals[source], self._layout.words[connection.reads]
+        homes = {n: self._cells_on(core, connection.reads) for n, core in self._mapping.cores_of(source)}
+        homes = homes or {_HOST: terms_of(np.ones(signal.shape[1:]), first_word)}
+        senders, owners = np.concatenate([*homes.values()]), np.repeat([*homes], [*map(len, homes.values())])
+        reach = Reach(connection, signal)
+        column = Count.RELAY_EVENTS if isinstance(connection.op, ops.Wire) else Count.SYNAPTIC_EVENTS
+        for target, core in self._mapping.cores_of(connection.target):
+            synapses = reach.into(core.joints, core.channels)
+            self._ask(terms_of(synapses, first_word))
+            self._post_to_core(target, Load.SYNAPTIC_EVENT, step + 1)
+            self._post_to_node(connection.node, column)
+            axons = senders.copy()
+            axons[:, 1] &= pack_words(synapses > 0).view(np.int32).ravel()[senders[:, 0] - first_word]
+            for home in set(owners[axons[:, 1] != 0].tolist()):
+                self._ask(axons[(owners == home) & (axons[:, 1] != 0)])
+                self._post_to_core(target, Load.MESSAGE_IN, step + 1)
+                if home != _HOST:
+                    (east, north), (to_east, to_north) = self._tiles[home], self._tiles[target]
+                    self._post_to_core(home, Load.MESSAGE_OUT, step)
+                    self._post_to_node(source, Count.MESSAGES)
+                    self._post_to_node(source, Count.HOPS_EAST_WEST, abs(to_east - east))
+                    self._post_to_node(source, Count.HOPS_NORTH_SOUTH, abs(to_north - north))
+
+    def _cells_on(self, core: Core, name: str) -> np.ndarray:
+        """The terms that count a core's part of the signal `name`."""
+        flags = np.zeros(self._graph.signals[name].channels, bool)
+        flags[core.channels] = True
+        masks = pack_words(flags).view(np.int32)
+        words = np.flatnonzero(masks)
+        terms = np.ones((core.joints.stop - core.joints.start, len(words), 3), np.int32)
+        joints = np.arange(core.joints.start, core.joints.stop)[:, None]
+        terms[..., 0], terms[..., 1] = self._layout.words[name] + joints * len(masks) + words, masks[words]
+        return terms.reshape(-1, 3)
+
+    def _ask(self, terms: np.ndarray) -> None:
+        self._questions.append(terms)
+
+    def _post_to_core(self, core: int, load: Load, step: int, factor: int = 1) -> None:
+        self._post("loads", load * len(self._timetable.cores) + self._origins[core] + step, factor)
+
+    def _post_to_node(self, name: str, count: Count, factor: int = 1) -> None:
+        self._post("nodes", self._graph.index[name] * len(Count) + count, factor)
+
+    def _post(self, table: str, place: int, factor: int) -> None:
+        if factor:
+            self._postings[table].append((len(self._questions) - 1, place, factor))
 
 
 def event_bytes(signal: Signal) -> int:
@@ -132,53 +184,26 @@ def event_bytes(signal: Signal) -> int:
     return -(-address_bits // 8) + _PAYLOAD_BYTES[signal.carries]
 
 
-def _extents(mapping: Mapping, group: str) -> np.ndarray:
-    return np.array(
-        [
-            (number, core.joints.start, core.joints.stop, core.channels.start, core.channels.stop)
-            for number, core in mapping.cores_of(group)
-        ]
-    )
-
-
 @kernel
-def _emit(active: np.ndarray, homes: np.ndarray, to_host: int, by_core: np.ndarray) -> int:
-    assert len(by_core) >= len(active)
-    total = 0
-    for step in range(len(active)):
-        for core, first_joint, last_joint, first_channel, last_channel in homes:
-            sent = 0
-            for joint in range(first_joint, last_joint):
-                row = active[step, joint, first_channel:last_channel]
-                for c in range(len(row)):
-                    sent += row[c]
-            by_core[step, core, Load.SPIKE.value] += sent
-            by_core[step, core, Load.MESSAGE_OUT.value] += sent * to_host
-            total += sent
-    return total
-
-
-@kernel
-def _deliver(
-    active: np.ndarray, ends: np.ndarray, reach: np.ndarray, hops: np.ndarray, by_core: np.ndarray
-) -> tuple[int, int, int, int]:
-    """Returns the synaptic events, and the messages between cores with their hops each way."""
-    assert len(by_core) > len(active)
-    all_events = all_messages = east_west = north_south = 0
-    for step in range(len(active)):
-        for bundle in range(len(ends)):
-            joint, source, target, channel, first, last = ends[bundle]
-            sending, behind = active[step, joint, channel:], reach[first:last]
-            events = messages = 0
-            for c in range(len(behind)):
-                events += sending[c] * behind[c]
-                messages += sending[c] & (behind[c] != 0)
-            by_core[step + 1, target, Load.SYNAPTIC_EVENT.value] += events
-            by_core[step + 1, target, Load.MESSAGE_IN.value] += messages
-            all_events += events
-            if source != _HOST:
-                by_core[step, source, Load.MESSAGE_OUT.value] += messages
-                all_messages += messages
-                east_west += messages * hops[bundle, 0]
-                north_south += messages * hops[bundle, 1]
-    return all_events, all_messages, east_west, north_south
+def _post(
+    answers: np.ndarray,
+    to_loads: np.ndarray,
+    later: int,
+    loads: np.ndarray,
+    to_nodes: np.ndarray,
+    by_node: np.ndarray,
+) -> None:
+    """A posting is (question, place, factor). A core's gets each step's answer, and a node's their sum."""
+    steps, cells = answers.shape[1], by_node.reshape(-1)
+    sums = np.zeros(len(answers), np.int64)
+    for step in range(0, steps, STEP_LANES):
+        for question in range(len(answers)):
+            sums[question] += total(convert(load(answers, question * steps + step, STEP_LANES), np.int64))
+        for row in range(0, to_loads.size, 3):
+            answer, at = (
+                load(answers, item(to_loads, row) * steps + step, STEP_LANES),
+                item(to_loads, row + 1) + later + step,
+            )
+            store(loads, at, load(loads, at, STEP_LANES) + answer * item(to_loads, row + 2))
+    for row in range(0, to_nodes.size, 3):
+        cells[item(to_nodes, row + 1)] += item(sums, item(to_nodes, row)) * item(to_nodes, row + 2)

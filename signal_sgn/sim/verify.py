@@ -13,6 +13,7 @@ from signal_sgn.errors import InputError
 from signal_sgn.graph import ops
 from signal_sgn.graph.graph import Graph
 from signal_sgn.sim.engine import Engine, mean_logits
+from signal_sgn.sim.runner import Runner
 
 ROUNDING = 1e-5  # how near to the threshold a float membrane may be and still go either way
 MIN_EQUAL_CELLS = 0.999
@@ -77,21 +78,19 @@ class Verification:
 
 
 def verify(graph: Graph, traces: Iterable[Trace], reference: str) -> Verification:
-    engine = Engine(graph)
+    runner, engine = Runner(graph), Engine(graph)
     result = Verification(reference, graph.lowered, {name: LayerCheck() for name in graph.populations})
     for trace in traces:
         _check_comparable(graph, trace)
-        free = engine.run_persons(trace.clip)
+        free = runner.run_persons(trace.clip)
         fed = [
             engine.run(trace.clip[:, person], {name: s[:, person] for name, s in trace.spikes.items()})
             for person in range(len(free))
         ]
         faults, differences = [], []
         for name, check in result.layers.items():
-            differing, fed_differing = (
-                np.stack([run.values[name] for run in runs], axis=1) != trace.spikes[name]
-                for runs in (free, fed)
-            )
+            differing = runner.spikes(free, name) != trace.spikes[name]
+            fed_differing = np.stack([run.values[name] for run in fed], axis=1) != trace.spikes[name]
             check.cells += differing.size
             check.differing += int(differing.sum())
             differences += _earliest(graph, name, trace, differing)

@@ -39,8 +39,13 @@ def test_fused_batch_norm_equals_torchs_before_the_leaky_loop(shape, fires, trai
     for tensor, mean in ((ours.weight, 2), (ours.bias, 1), (ours.running_mean, 20), (ours.running_var, 5)):
         tensor.data.normal_(mean, 0.5)
     theirs = copy.deepcopy(ours).double()
-    fused, plain = population(z, ours) if fires else normalised(z, ours), theirs(z.double().flatten(0, -2))
-    plain = population.step_by_step(plain.view(shape)) if fires else plain.view(shape)
+    plain = theirs(z.double().flatten(0, -2)).view(shape).float()
+    if fires:
+        # The loop gets our rounding of the current, so that no spike can flip by it.
+        plain = population.step_by_step(
+            normalised(z, copy.deepcopy(ours)).detach() + (plain - plain.detach())
+        )
+    fused = population(z, ours) if fires else normalised(z, ours)
 
     def outcome(y, norm):
         grads = torch.autograd.grad(y, [z, *norm.parameters()], upstream.to(y))

@@ -1,10 +1,12 @@
+from contextlib import nullcontext
+
 import pytest
 import snntorch
 import torch
 from snntorch import surrogate
 
 from signal_sgn.model.config import ModelConfig
-from signal_sgn.model.fused import norm_neuron
+from signal_sgn.model.fused.switch import plain_torch
 from signal_sgn.model.neuron import Population
 
 
@@ -21,14 +23,13 @@ def plain_leaky(current, decay, threshold):
 @pytest.mark.parametrize("compiled", [True, False], ids=["cpu kernel", "any device"])
 @pytest.mark.parametrize(("decay", "threshold"), [(0.5, 1.0), (0.5, 0.5), (0.75, 0.25)])
 @pytest.mark.parametrize("shape", [(16, 3, 20, 37), (1, 5), (7, 1)])
-def test_fused_equals_the_leaky_loop(compiled, decay, threshold, shape, monkeypatch):
-    if not compiled:
-        monkeypatch.setattr(norm_neuron, "is_compiled_for", lambda tensor: False)
+def test_fused_equals_the_leaky_loop(compiled, decay, threshold, shape):
     torch.manual_seed(0)
     # Halves make exact ties common.
     current = (3 * torch.randn(shape) + 1).mul(2).round().div(2).requires_grad_()
     upstream = torch.randn(shape)
-    fused = Population(ModelConfig(decay=decay, threshold=threshold))(current)
+    with nullcontext() if compiled else plain_torch():
+        fused = Population(ModelConfig(decay=decay, threshold=threshold))(current)
     plain = plain_leaky(current, decay, threshold)
     assert torch.equal(fused, plain)
     ours, theirs = (torch.autograd.grad(spikes, current, upstream)[0] for spikes in (fused, plain))

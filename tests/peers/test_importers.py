@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from signal_sgn.model import checkpoint
-from signal_sgn.sim.engine import Engine, mean_logits
+from signal_sgn.sim.engine import mean_logits
+from signal_sgn.sim.runner import Runner
 from signal_sgn.sim.segmented import SegmentedModel
 from signal_sgn.skeletons.datasets import open_dataset
 from tests.support.commands import report, succeed
@@ -30,12 +31,12 @@ def edge(tmp_path_factory):
 def compare(folder, peer, sources):
     """The share of spike cells that equal the float engine's. Every prediction must."""
     model = SegmentedModel(folder, runpy.run_path(EXAMPLES / f"in_{peer}.py")["load"])
-    engine, equal = Engine(model.graph), []
+    engine, equal = Runner(model.graph), []
     for trace in map(model.run, sources):
         runs = engine.run_persons(trace.clip)
         assert trace.logits.argmax() == mean_logits(runs).argmax()
         for name, spikes in trace.spikes.items():
-            equal.append((spikes == np.stack([run.values[name] for run in runs], axis=1)).ravel())
+            equal.append((spikes == engine.spikes(runs, name)).ravel())
     return np.concatenate(equal).mean()
 
 

@@ -9,14 +9,15 @@ from signal_sgn.deploy.deployment import deploy
 from signal_sgn.deploy.mapping import map_to_cores
 from signal_sgn.deploy.netlist import build_netlist
 from signal_sgn.deploy.profile import Cost, load_profile
-from signal_sgn.deploy.reorder import reorder
 from signal_sgn.export.network import to_model
 from signal_sgn.graph import ops
 from signal_sgn.model.checkpoint import Checkpoint
 from signal_sgn.report import accounts
-from signal_sgn.sim.energy import ROWS, Accountant, ClipCounts
+from signal_sgn.sim.activity import BitLayout
+from signal_sgn.sim.energy import ROWS
 from signal_sgn.sim.engine import Engine
-from signal_sgn.sim.simulation import simulate
+from signal_sgn.sim.runner import Runner
+from signal_sgn.sim.simulation import Meter, simulate
 from signal_sgn.sim.traffic import Count, Load, TrafficCounter
 from tests.support import reference
 from tests.support.graphs import conv, finished, neurons, random_graph, spiking_input
@@ -37,13 +38,17 @@ def report(model, clips, backend="float", order="spikes-first", threads=1, profi
 
 
 def price(graph, clip, order):
-    deployed = reorder(graph, order)
-    run = Engine(deployed).run(clip)
-    traffic = TrafficCounter(map_to_cores(build_netlist(deployed), PROFILE.limits)).count([run])
-    paper = Engine(graph).run(clip).tallies
-    accountant = Accountant(graph, deployed, PROFILE)
-    rows = accountant.price(ClipCounts([run.tallies], [paper], [run.tallies], traffic))
-    return dict(zip(ROWS, rows.sum(axis=1) / 1000, strict=True)), accountant.latency_ns(traffic)
+    deployment = deploy(graph, "float", PROFILE, order)
+    runner = Runner(deployment.graph)
+    reading = Meter(deployment, runner.layout).read([([runner.run(clip)], None)])
+    return dict(zip(ROWS, reading.energy_fj[0].sum(axis=1) / 1000, strict=True)), reading.results[
+        0
+    ].latency_ns
+
+
+def count_traffic(mapping, run):
+    layout = BitLayout(mapping.netlist.graph)
+    return TrafficCounter(mapping, layout).count([layout.pack(run)])
 
 
 def test_the_accounts_by_hand():
@@ -97,12 +102,15 @@ def test_traffic_equals_a_walk_over_single_synapses(seed):
     hops = np.abs([np.subtract(mapping.position(start), mapping.position(end)) for start, end in on_chip])
     to_host = sum(np.count_nonzero(run.values[name]) for stage in netlist.stages for name in stage.inputs)
 
-    traffic = TrafficCounter(mapping).count([run])
+    traffic = count_traffic(mapping, run)
     total = traffic.by_node.sum(axis=0)
-    assert {cell: n for cell, n in np.ndenumerate(traffic.by_core[..., Load.SYNAPTIC_EVENT]) if n} == events
+    slots = zip(
+        traffic.timetable.steps, traffic.timetable.cores, traffic.loads[Load.SYNAPTIC_EVENT], strict=True
+    )
+    assert {(step, core): n for step, core, n in slots if n} == events
     assert total[Count.SYNAPTIC_EVENTS] + total[Count.RELAY_EVENTS] == events.total()
-    assert total[Count.MESSAGES] == traffic.by_core[..., Load.MESSAGE_OUT].sum() == len(on_chip) + to_host
-    assert traffic.by_core[..., Load.MESSAGE_IN].sum() == len(messages)
+    assert total[Count.MESSAGES] == traffic.loads[Load.MESSAGE_OUT].sum() == len(on_chip) + to_host
+    assert traffic.loads[Load.MESSAGE_IN].sum() == len(messages)
     assert [total[Count.HOPS_EAST_WEST], total[Count.HOPS_NORTH_SOUTH]] == hops.sum(axis=0).tolist()
     assert hops.any(axis=0).all()
 
@@ -111,8 +119,8 @@ def test_bytes_cross_as_an_address_and_a_payload():
     graph = finished(spiking_input(1, 1, 300), "spikes")
     clip = np.zeros((1, 1, 300))
     clip[..., :3] = 1, 1, 0.1
-    counter = TrafficCounter(map_to_cores(build_netlist(graph), PROFILE.limits))
-    total = counter.count([Engine(graph).run(clip)]).by_node.sum(axis=0)
+    mapping = map_to_cores(build_netlist(graph), PROFILE.limits)
+    total = count_traffic(mapping, Engine(graph).run(clip)).by_node.sum(axis=0)
     assert (total[Count.BYTES_TO_CHIP], total[Count.BYTES_TO_HOST]) == (3 * (2 + 2), 2 * 2)
 
 
@@ -158,10 +166,10 @@ def test_a_profile_without_times_gives_no_latency(model):
 
 
 def test_memory_stays_flat_as_clips_grow(model):
-    deployment, (source,) = deploy(model.graph, "float", PROFILE), as_sources(random_clips(ODD_TASK, 1))
+    deployment, (source,) = deploy(model.graph, "loihi", PROFILE), as_sources(random_clips(ODD_TASK, 1))
     simulate(deployment, ODD_TASK, [source])
     peaks = []
-    for count in (6, 60):
+    for count in (32, 160):
         tracemalloc.start()
         simulate(deployment, ODD_TASK, (replace(source) for _ in range(count)))
         peaks.append(tracemalloc.get_traced_memory()[1])

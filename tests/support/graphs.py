@@ -49,7 +49,7 @@ def read_out(build, rng, spikes, classes=3):
     return finished(build, build.host("classifier", conv(weight, bias=rng.normal(size=classes)), pooled))
 
 
-def random_graph(seed):
+def random_graph(seed, mix_by_channel=True):
     """Every kind of operation, in a random order, with a third of the weights pruned. Returns a clip too."""
     rng = np.random.default_rng(seed)
     steps, joints, channels = (
@@ -76,7 +76,7 @@ def random_graph(seed):
     def mixed(x):
         branches = [
             project(build.chip(name("mix"), ops.JointMix(weights(joints, joints, width)), x))
-            for width in (1, channels)
+            for width in (1, channels if mix_by_channel else 1)
         ]
         return fire(*branches)
 

@@ -118,7 +118,7 @@ def test_a_chip_step_runs_the_engines_arithmetic_and_reaches_every_parameter():
         population.register_forward_hook(lambda _m, _x, spikes, name=name: seen.update({name: spikes}))
     logits = forward_as_on_chip(network, torch.from_numpy(clips)).main
     logits.square().sum().backward()
-    runs = Engine(runnable(to_graph(network), "loihi")).run_persons(clips[1])
+    runs = [Engine(runnable(to_graph(network), "loihi")).run(clips[1, :, person]) for person in (0, 1)]
     assert all(np.array_equal(spikes[:, 3].detach(), runs[1].values[name]) for name, spikes in seen.items())
     assert np.array_equal(logits[1].detach(), np.float32((runs[0].logits + runs[1].logits) / 2))
     assert [name for name, parameter in network.named_parameters() if not parameter.grad.any()] == []

@@ -10,10 +10,6 @@ from torch import Tensor, nn
 from signal_sgn.model.fused import neuron_kernels, norm_kernels
 
 
-def is_compiled_for(tensor: Tensor) -> bool:
-    return tensor.is_cpu and tensor.dtype == torch.float32
-
-
 def normalise_and_fire(z: Tensor, norm: nn.BatchNorm1d | None, dynamics: Sequence[float] | None) -> Tensor:
     """Over [steps, ..., channels]. Either stage may be left out."""
     weight, bias = (norm.weight, norm.bias) if norm else (None, None)

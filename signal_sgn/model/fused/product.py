@@ -8,6 +8,7 @@ from numba import njit, prange
 from torch import Tensor
 
 from signal_sgn import simd
+from signal_sgn.model.fused.switch import is_compiled_for
 from signal_sgn.simd import item, load_first, multiply_add, prefetch, splat, store_first
 
 _ROWS = 6  # times four registers of columns: 24 of the 32 hold sums
@@ -17,7 +18,7 @@ _BAND = 16 * _ROWS
 
 def product(left: Tensor, right: Tensor) -> Tensor:
     """left @ right. Their leading axes are equal, or `left` has none and is shared."""
-    if simd.HAS_AVX512 and right.is_cpu and left.dtype == right.dtype == torch.float32:
+    if simd.HAS_AVX512 and is_compiled_for(left) and is_compiled_for(right):
         return _Product.apply(left, right)
     if left.ndim == right.ndim:
         return left @ right

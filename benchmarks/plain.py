@@ -1,0 +1,87 @@
+"""The same network as a user would write it: torch's own layers, and a library's neurons."""
+
+import copy
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from signal_sgn.model.classifier import Classifier, Logits
+from signal_sgn.model.fused.switch import plain_torch
+from signal_sgn.model.layers import Projection
+from signal_sgn.model.neuron import Population
+
+# Which is quicker depends on the processor, so peers get the better of the two.
+LAYERS = ("linear", "conv")
+
+
+class _Projection(nn.Module):
+    def __init__(self, fused: Projection, layer: str) -> None:
+        super().__init__()
+        taps, inputs, outputs = fused.weight.shape
+        self.taps, self.norm = taps, fused.norm
+        self.synapses: nn.Linear | nn.Conv2d
+        if layer == "linear":
+            self.synapses = nn.Linear(taps * inputs, outputs, bias=False)
+            self.synapses.weight.data = fused.weight.detach().flatten(0, 1).T.contiguous()
+        else:
+            self.synapses = nn.Conv2d(inputs, outputs, (1, taps), padding=(0, taps // 2), bias=False)
+            kernel = fused.weight.detach().permute(2, 1, 0)[:, :, None]
+            self.synapses.weight.data = kernel.contiguous(memory_format=torch.channels_last)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if isinstance(self.synapses, nn.Conv2d):
+            y = self.synapses(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1)
+        elif self.taps > 1:
+            padded = functional.pad(x, (0, 0, self.taps // 2, self.taps // 2))
+            y = self.synapses(
+                torch.cat([padded.narrow(2, tap, x.shape[2]) for tap in range(self.taps)], dim=-1)
+            )
+        else:
+            y = self.synapses(x)
+        return self.norm(y.flatten(0, -2)).view(y.shape)
+
+    def drive(self, population: nn.Module, x: Tensor) -> Tensor:
+        return population(self(x))
+
+
+class LeakyLoop(nn.Module):
+    def __init__(self, fused: Population) -> None:
+        super().__init__()
+        self.fused = fused
+
+    def forward(self, current: Tensor) -> Tensor:
+        return self.fused.step_by_step(current)
+
+
+class JellyNeurons(nn.Module):
+    def __init__(self, fused: Population) -> None:
+        from spikingjelly.activation_based.neuron import LIFNode
+
+        super().__init__()
+        dynamics = fused.dynamics
+        self.node = LIFNode(
+            1 / dynamics.gain, v_threshold=dynamics.threshold, detach_reset=True, step_mode="m"
+        )
+
+    def forward(self, current: Tensor) -> Tensor:
+        self.node.reset()
+        return self.node(current)
+
+
+class PlainNetwork(nn.Module):
+    def __init__(self, network: Classifier, neurons: Callable[[Population], nn.Module], layer: str) -> None:
+        super().__init__()
+        self.network = copy.deepcopy(network)
+        for parent in list(self.network.modules()):
+            for name, child in parent.named_children():
+                if isinstance(child, Projection):
+                    setattr(parent, name, _Projection(child, layer))
+                elif isinstance(child, Population):
+                    setattr(parent, name, neurons(child))
+        self.train(network.training)
+
+    def forward(self, clips: Tensor) -> Logits:
+        with plain_torch():
+            return self.network(clips)

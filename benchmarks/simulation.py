@@ -1,0 +1,144 @@
+"""Fixed-point simulation, with all three accounts, against each peer."""
+
+import os
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from benchmarks.plain import LAYERS, JellyNeurons, LeakyLoop, PlainNetwork
+from benchmarks.subject import Subject
+from benchmarks.timing import Contender, compare, seconds_per_clip
+from signal_sgn.deploy.deployment import runnable
+from signal_sgn.deploy.lava_folder import write_lava_folder
+from signal_sgn.errors import CheckFailed
+from signal_sgn.graph import ops
+from signal_sgn.sim import lava
+from signal_sgn.sim.engine import Engine
+
+Peer = Callable[[np.ndarray], Any]
+_LAVA_SECONDS = 1800
+
+
+def against_snntorch(subject: Subject, batches: tuple[int, ...], rounds: int) -> dict[str, object]:
+    return _race(subject, _in_torch(subject, LeakyLoop), batches, rounds)
+
+
+def against_spikingjelly(subject: Subject, batches: tuple[int, ...], rounds: int) -> dict[str, object]:
+    return _race(subject, _in_torch(subject, JellyNeurons), batches, rounds)
+
+
+def against_onnxruntime(subject: Subject, batches: tuple[int, ...], rounds: int) -> dict[str, object]:
+    import onnxruntime
+
+    from signal_sgn.deploy.onnx.writer import write_network
+
+    options, peers = onnxruntime.SessionOptions(), {}
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    with tempfile.TemporaryDirectory() as scratch:
+        for order in ("spikes-first", "paper"):
+            path = Path(scratch) / f"{order}.onnx"
+            write_network(runnable(subject.model.graph, "float", order), subject.model.task, path)
+            session = onnxruntime.InferenceSession(path, options)
+            peers[order] = partial(lambda session, clips: session.run(None, {"clip": clips})[0], session)
+            subject.check_peer("ONNX Runtime", peers[order])
+    return _race(subject, peers, batches, rounds)
+
+
+def against_neurobench(subject: Subject, batches: tuple[int, ...], rounds: int) -> dict[str, object]:
+    from neurobench.benchmarks import Benchmark
+    from neurobench.metrics.workload import SynapticOperations
+    from neurobench.models import TorchModel
+    from torch.utils.data import DataLoader, TensorDataset
+
+    def count(model: Any, clips: np.ndarray) -> dict[str, float]:
+        loader = DataLoader(TensorDataset(torch.from_numpy(clips), torch.zeros(len(clips))), len(clips))
+        return Benchmark(model, loader, [], [], [[], [SynapticOperations]]).run(quiet=True)[
+            "SynapticOperations"
+        ]
+
+    # It sees only torch's layers, and takes a sum of spikes for a real value.
+    graph = runnable(subject.model.graph, "float", "paper")
+    tallies = Engine(graph).run(subject.clips[0, :, 0]).tallies
+    seen = [n.name for n in graph if isinstance(n.op, ops.Conv) and graph.signals[n.inputs[0]].trains == 1]
+    ours, peers = sum(tallies[name].ac for name in seen), {}
+    for layer in LAYERS:
+        peers[layer] = partial(count, TorchModel(PlainNetwork(subject.network, LeakyLoop, layer)))
+        if abs((theirs := peers[layer](subject.clips[:1])["Effective_ACs"]) / ours - 1) > 0.02:
+            raise CheckFailed(
+                f"NeuroBench counts {theirs:,.0f} ACs on binary spikes, and the engine {ours:,}"
+            )
+    return _race(subject, peers, batches, rounds)
+
+
+def against_lava(subject: Subject, _batches: tuple[int, ...], rounds: int) -> dict[str, object]:
+    """Clips follow one another through Lava, so a clip costs its frames times the median step."""
+    python, task, core = (
+        lava.find_interpreter(_LAVA_SECONDS),
+        subject.model.task,
+        min(os.sched_getaffinity(0)),
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        folder, clip, out = (Path(scratch) / name for name in ("network", "clip.npy", "out"))
+        write_lava_folder(subject.deployment.mapping.netlist, task, folder)
+        np.save(clip, subject.clips[:1])
+        with subprocess.Popen(
+            ["taskset", "--cpu-list", str(core), python, folder / "run.py", clip, out, "--supervised"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+            env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+        ) as child:
+            moments = [time.perf_counter() for line in child.stdout or () if line.startswith(b"step")]
+        ours = subject.simulator.simulate(subject.sources[:1]).predictions[0].logits
+        if child.returncode or not np.array_equal(np.load(out / "logits.npy")[0], ours):
+            raise CheckFailed("Lava failed, or computes other logits than the engine")
+    step = float(np.median([later - earlier for earlier, later in pairwise(moments)]))
+    times = seconds_per_clip(_ours(subject), rounds) | {"lava": step * task.frames * task.persons}
+    return {
+        "ratio": times["lava"] / times["engine"],
+        "ours": "engine",
+        "theirs": "lava",
+        "ms_per_clip": {name: 1000 * seconds for name, seconds in times.items()},
+    }
+
+
+def _in_torch(subject: Subject, neurons: Any) -> dict[str, Peer]:
+    @torch.inference_mode()
+    def logits_of(network: PlainNetwork, clips: np.ndarray) -> np.ndarray:
+        return network(torch.from_numpy(clips)).main.numpy()
+
+    peers: dict[str, Peer] = {
+        layer: partial(logits_of, PlainNetwork(subject.network, neurons, layer)) for layer in LAYERS
+    }
+    for peer in peers.values():
+        subject.check_peer(neurons.__name__, peer)
+    return peers
+
+
+def _ours(subject: Subject) -> dict[str, Contender]:
+    return {"engine": Contender(partial(subject.simulator.simulate, subject.sources), len(subject.sources))}
+
+
+def _race(
+    subject: Subject, peers: Mapping[str, Peer], batches: tuple[int, ...], rounds: int
+) -> dict[str, object]:
+    def run(peer: Peer, clips: np.ndarray, batch: int) -> None:
+        for start in range(0, len(clips), batch):
+            peer(clips[start : start + batch])
+
+    # Spread like the engine's clips, though a dense peer's time does not depend on them.
+    clips = subject.clips[:: len(subject.clips) // max(batches)][: max(batches)]
+    theirs = {
+        f"{name}, batch {batch}": Contender(partial(run, peer, clips, batch), len(clips))
+        for name, peer in peers.items()
+        for batch in batches
+    }
+    return compare(_ours(subject), theirs, rounds)

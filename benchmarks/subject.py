@@ -1,0 +1,86 @@
+"""A checkpoint and the real clips that it is timed on."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+
+from signal_sgn.deploy.deployment import Deployment, deploy, runnable
+from signal_sgn.deploy.profile import load_profile
+from signal_sgn.errors import CheckFailed
+from signal_sgn.export.network import to_model
+from signal_sgn.graph.graph import Model
+from signal_sgn.model import checkpoint
+from signal_sgn.model.classifier import Classifier
+from signal_sgn.sim.engine import mean_logits
+from signal_sgn.sim.runner import Runner
+from signal_sgn.sim.simulation import Simulator
+from signal_sgn.skeletons.clips import Clip
+from signal_sgn.skeletons.datasets import open_dataset
+from signal_sgn.skeletons.sources import ClipSource
+from signal_sgn.train.inference import Inference
+
+_CHECKED_CLIPS = 4
+# Of the logits' own spread. In float32 a few membranes round across the threshold, and that spreads.
+_LOGIT_TOLERANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Subject:
+    path: Path
+    data: Path
+    clip_count: int
+
+    @cached_property
+    def saved(self) -> checkpoint.Checkpoint:
+        return checkpoint.load(self.path)
+
+    @property
+    def network(self) -> Classifier:
+        return self.saved.network
+
+    @cached_property
+    def model(self) -> Model:
+        return to_model(self.saved)
+
+    @cached_property
+    def deployment(self) -> Deployment:
+        return deploy(self.model.graph, "loihi", load_profile(), persons=self.model.task.persons)
+
+    @cached_property
+    def sources(self) -> list[ClipSource]:
+        """Already read, so that no side is timed on parsing files."""
+        sources = open_dataset(self.data).for_evaluation(self.clip_count)
+        return [replace(source, read=partial(_itself, source.read())) for source in sources]
+
+    @cached_property
+    def clips(self) -> np.ndarray:
+        return np.stack([self.model.task.resample(self.model.task.load(source)) for source in self.sources])
+
+    @cached_property
+    def simulator(self) -> Simulator:
+        simulator, sources = Simulator(self.deployment, self.model.task), self.sources[:_CHECKED_CLIPS]
+        ours, theirs = (
+            simulator.simulate(sources).predictions,
+            Inference(self.network, "loihi").predict(sources),
+        )
+        if not all(np.array_equal(a.logits, b.logits) for a, b in zip(ours, theirs, strict=True)):
+            raise CheckFailed(f"{self.path}: the engine's integers differ from torch's")
+        return simulator
+
+    @cached_property
+    def _float_logits(self) -> np.ndarray:
+        runner = Runner(runnable(self.model.graph, "float"))
+        return np.array([mean_logits(runner.run_persons(clip)) for clip in self.clips[:_CHECKED_CLIPS]])
+
+    def check_peer(self, name: str, logits_of: Callable[[np.ndarray], np.ndarray]) -> None:
+        """A peer runs in float, so it is held to the same graph before lowering."""
+        errors = np.abs(logits_of(self.clips[:_CHECKED_CLIPS]) - self._float_logits).mean(axis=1)
+        if np.median(errors) > _LOGIT_TOLERANCE * self._float_logits.std():
+            raise CheckFailed(f"{self.path}: {name} computes other logits than the engine")
+
+
+def _itself(clip: Clip) -> Clip:
+    return clip
