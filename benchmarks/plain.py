@@ -1,15 +1,21 @@
 """The same network as a user would write it: torch's own layers, and a library's neurons."""
 
 import copy
+from collections import OrderedDict
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from signal_sgn.model.classifier import Classifier, Logits
+from signal_sgn.model.frequency import FrequencyConv
+from signal_sgn.model.fused.product import product
 from signal_sgn.model.fused.switch import plain_torch
-from signal_sgn.model.layers import Projection
+from signal_sgn.model.graph_conv import GraphConv
+from signal_sgn.model.layers import Projection, SpikingLayer
 from signal_sgn.model.neuron import Population
 
 # Which is quicker depends on the processor, so peers get the better of the two.
@@ -42,8 +48,36 @@ class _Projection(nn.Module):
             y = self.synapses(x)
         return self.norm(y.flatten(0, -2)).view(y.shape)
 
-    def drive(self, population: nn.Module, x: Tensor) -> Tensor:
-        return population(self(x))
+
+class _SpikingLayer(nn.Sequential):
+    def __init__(self, fused: Any) -> None:
+        super().__init__(OrderedDict(conv=fused.conv, lif=fused.lif))
+
+
+class _GraphConv(nn.Module):
+    def __init__(self, fused: Any) -> None:
+        super().__init__()
+        self.topologies, self.conv, self.lif, self.skip = fused.topologies, fused.conv, fused.lif, fused.skip
+
+    def topology_score(self, learned: bool) -> Tensor:
+        return self.topologies.abs().sum(dim=0).T
+
+    def forward(self, x: Tensor) -> Tensor:
+        mixed = product(self.topologies.permute(2, 0, 1).flatten(0, 1), x).view(*x.shape[:-1], -1)
+        return self.lif(self.conv(mixed)) + self.skip(x)
+
+
+class _FrequencyConv(nn.Module):
+    def __init__(self, fused: Any) -> None:
+        super().__init__()
+        self.parts = fused
+
+    def forward(self, x: Tensor) -> Tensor:
+        parts = self.parts
+        x = parts.lead(x) if parts.lead else x
+        cosines, sines = parts.windowed_dft()
+        real, imag = parts.real(product(cosines, x)), parts.imag(product(sines, x))
+        return parts.plus_out(parts.plus_lif(real + imag)) + parts.minus_out(parts.minus_lif(real - imag))
 
 
 class LeakyLoop(nn.Module):
@@ -74,12 +108,17 @@ class PlainNetwork(nn.Module):
     def __init__(self, network: Classifier, neurons: Callable[[Population], nn.Module], layer: str) -> None:
         super().__init__()
         self.network = copy.deepcopy(network)
-        for parent in list(self.network.modules()):
+        plain_forms: dict[type, Callable[[Any], nn.Module]] = {
+            Projection: partial(_Projection, layer=layer),
+            Population: neurons,
+            SpikingLayer: _SpikingLayer,
+            GraphConv: _GraphConv,
+            FrequencyConv: _FrequencyConv,
+        }
+        for parent in reversed(list(self.network.modules())):
             for name, child in parent.named_children():
-                if isinstance(child, Projection):
-                    setattr(parent, name, _Projection(child, layer))
-                elif isinstance(child, Population):
-                    setattr(parent, name, neurons(child))
+                if plain_form := plain_forms.get(type(child)):
+                    setattr(parent, name, plain_form(child))
         self.train(network.training)
 
     def forward(self, clips: Tensor) -> Logits:

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from signal_sgn.model.config import ModelConfig
 from signal_sgn.model.fused.product import product
 from signal_sgn.model.layers import Projection, SpikingLayer
-from signal_sgn.model.neuron import Population
+from signal_sgn.model.neuron import Population, normalised
 
 
 class FrequencyConv(nn.Module):
@@ -29,8 +29,11 @@ class FrequencyConv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.lead(x) if self.lead else x
-        cosines, sines = self.windowed_dft()
-        real, imag = self.real(product(cosines, x)), self.imag(product(sines, x))  # Eq. 7
+        # Eq. 7, with the convolutions before the DFT, where they read spikes.
+        real, imag = (
+            normalised(product(matrix, part.weigh(x)), part.norm)
+            for matrix, part in zip(self.windowed_dft(), (self.real, self.imag), strict=True)
+        )
         plus, minus = self.plus_lif(real + imag), self.minus_lif(real - imag)  # Eq. 8
         return self.plus_out(plus) + self.minus_out(minus)  # Eq. 9
 

@@ -37,6 +37,8 @@ class GraphConv(nn.Module):
             entries[entries.abs().argsort(stable=True)[:count]] = 0
 
     def forward(self, x: Tensor) -> Tensor:
-        rows = self.topologies.permute(2, 0, 1).flatten(0, 1)  # [target x n, source]
-        mixed = product(rows, x).view(*x.shape[:-1], -1)
-        return self.conv.drive(self.lif, mixed) + self.skip(x)  # Eqs. 2 and 3
+        """Eqs. 2 and 3, with the convolutions before the mixing, where they read spikes."""
+        kernels = self.conv.weight.view(len(self.topologies), x.shape[-1], -1).transpose(0, 1)
+        convolved = product(x.flatten(0, -2), kernels.flatten(1)).view(*x.shape[:2], -1, kernels.shape[-1])
+        mixing = self.topologies.permute(2, 1, 0).flatten(1)  # [target, source x n]
+        return self.lif(product(mixing, convolved), self.conv.norm) + self.skip(x)

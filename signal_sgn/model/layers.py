@@ -24,10 +24,6 @@ class Projection(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         return normalised(self.weigh(x), self.norm)
 
-    def drive(self, population: Population, x: Tensor) -> Tensor:
-        """population(self(x)), with the batch norm inside the neuron's loop."""
-        return population(self.weigh(x), self.norm)
-
     def weigh(self, x: Tensor) -> Tensor:
         taps, joints = len(self.weight), x.shape[-2]
         if taps > 1:
@@ -45,4 +41,4 @@ class SpikingLayer(nn.Module):
         self.lif = Population(config)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.conv.drive(self.lif, x)
+        return self.lif(self.conv.weigh(x), self.conv.norm)

@@ -1,7 +1,7 @@
 """A network's answers in torch, in either arithmetic.
 
 Floating point runs in float64. In float32 a membrane now and then rounds across its threshold, and the
-result would depend on the batch size and the machine.
+result would depend on the batch size and the machine. Validation between epochs accepts that, for speed.
 """
 
 import copy
@@ -28,13 +28,18 @@ _BATCH_FRAMES = 128  # small batches stay in the cache
 
 class Inference:
     def __init__(
-        self, network: Classifier, arithmetic: Arithmetic, device: str = "cpu", order: Order = "spikes-first"
+        self,
+        network: Classifier,
+        arithmetic: Arithmetic,
+        device: str = "cpu",
+        order: Order = "spikes-first",
+        precision: torch.dtype = torch.float64,
     ) -> None:
         self._task, self._device = network.task, device
         if arithmetic == "loihi":
             self._run = partial(run_lowered, runnable(to_graph(network), "loihi", order))
         else:
-            self._run = partial(_run_float, copy.deepcopy(network).to(device, torch.float64).eval())
+            self._run = partial(_run_float, copy.deepcopy(network).to(device, precision).eval())
 
     def predict(self, sources: Sequence[ClipSource]) -> list[Prediction]:
         predictions = []
@@ -62,4 +67,4 @@ class Inference:
 def _run_float(network: Classifier, clips: Tensor, observe: Callable[[str, Activity], None] | None) -> Tensor:
     for name, population in network.populations().items():
         population.observer = partial(observe, name) if observe else None
-    return network(clips.double()).main
+    return network(clips.to(next(network.parameters()).dtype)).main

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from tqdm import tqdm
 
 from signal_sgn.errors import InputError, blaming
@@ -78,9 +79,9 @@ def train(plan: Plan, files: RunFiles, cluster: Cluster) -> Checkpoint:
             }
             if not cluster.leads:
                 continue
-            predictions = Inference(state.network, state.trained_in, cluster.device).predict(data.validation)
+            inference = Inference(state.network, state.trained_in, cluster.device, precision=torch.float32)
             metrics |= {
-                "validation_accuracy": score(predictions).accuracy,
+                "validation_accuracy": score(inference.predict(data.validation)).accuracy,
                 "seconds": time.monotonic() - began,
             }
             progress = progress.changed(epochs=(*progress.epochs, metrics))

@@ -14,14 +14,17 @@ from signal_sgn.model.neuron import Population, normalised
         ((1, 1), (1, 1)),
         ((50, 7), (7, 3)),
         ((203, 400), (400, 97)),
+        ((130, 65), (65, 150)),
         ((21, 7), (3, 2, 7, 65)),
         ((3, 2, 5, 33), (3, 2, 33, 5)),
     ],
 )
-def test_the_product_is_a_matrix_product(left, right):
+@pytest.mark.parametrize("density", [0.15, 1])
+def test_the_product_is_a_matrix_product(left, right, density):
     torch.manual_seed(0)
     # Small whole numbers add up exactly in any order.
     factors = [torch.randint(-3, 4, shape).float().requires_grad_() for shape in (left, right)]
+    factors[0].data *= torch.rand(left) < density
     fast, plain = product(*factors), factors[0] @ factors[1]
     assert torch.equal(fast, plain)
     upstream = torch.randint(-3, 4, plain.shape).float()
