@@ -17,7 +17,7 @@ install: .venv/installed
 demo: install
 	mkdir -p demo
 	$(BIN)/sgn-export --to nir ucla-edge -o demo/ucla-edge.nir
-	$(BIN)/sgn-sim demo/ucla-edge.nir $(if $(DATA),--data "$$DATA") --json demo/report.json
+	$(BIN)/sgn-sim demo/ucla-edge.nir $(if $(DATA),--data "$$DATA") --json demo/report.json --html demo/report.html
 export DATA
 
 test: install

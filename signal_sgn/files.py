@@ -86,4 +86,4 @@ def _checksums(folder: Path) -> Iterator[bytes]:
 
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+        scratch.write_text(text, encoding="utf-8", errors="replace")

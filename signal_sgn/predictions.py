@@ -13,6 +13,7 @@ from signal_sgn.skeletons.streams import ENSEMBLE_WEIGHTS, Stream
 from signal_sgn.skeletons.task import Task
 
 _Z_95 = 1.959964
+_LONG_CLIP = 450  # frames
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -21,10 +22,18 @@ class Prediction:
     label: int | None
     logits: np.ndarray
     digest: int
+    notes: tuple[str, ...] = ()  # on its clip
 
     @classmethod
     def of(cls, clip: Clip, logits: np.ndarray) -> "Prediction":
-        return cls(clip.name, clip.label, logits, clip.digest)
+        is_long = len(clip.xyz) > _LONG_CLIP
+        long = f"{len(clip.xyz):,} frames were read as one action; sgn-sim --window gives a timeline"
+        return cls(clip.name, clip.label, logits, clip.digest, clip.notes + (long,) * is_long)
+
+    @property
+    def probabilities(self) -> np.ndarray:
+        odds = np.exp(self.logits - self.logits.max())
+        return odds / odds.sum()
 
     @property
     def choice(self) -> int:
@@ -67,12 +76,10 @@ def ensemble_weights(
     """Checks that models, each as (name, task, streams), can be added. A model counts as its first stream."""
     first_name, first, _ = members[0]
     for name, task, _ in members:
-        if (task.layout, task.class_names, task.protocol) != (
-            first.layout,
-            first.class_names,
-            first.protocol,
-        ):
-            raise InputError(f"{name}: its layout, classes or protocol differ from those of {first_name}")
+        if not task.changed(frames=first.frames, persons=first.persons).reads_like(first):
+            raise InputError(
+                f"{name}: its layout, up axis, classes or protocol differ from those of {first_name}"
+            )
     if given and len(given) != len(members):
         raise InputError(f"--weights has {len(given)} values for {len(members)} model(s)")
     return given or [ENSEMBLE_WEIGHTS[streams[0]] if len(members) > 1 else 1.0 for *_, streams in members]

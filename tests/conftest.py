@@ -47,3 +47,8 @@ def tiny_checkpoint(tmp_path_factory):
     path = tmp_path_factory.mktemp("tiny") / "tiny.pt"
     checkpoint.save(checkpoint.Checkpoint(lively_network()), path)
     return path
+
+
+@pytest.fixture(scope="session")
+def ui_prmd():
+    return shared("data/ui-prmd/ui-prmd.npz")

@@ -4,7 +4,7 @@ from pathlib import Path
 import signal_sgn
 
 ROOT = Path(signal_sgn.__file__).parent
-STAGES = ["skeletons", "model", "graph", "export", "deploy", "sim", "train", "report", "cli"]
+STAGES = ["skeletons", "model", "graph", "export", "deploy", "sim", "train", "report", "api", "cli"]
 
 
 def imports(path):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from signal_sgn.cli.common import Parser, execute, positive
-from signal_sgn.cli.training_options import add_training_options, to_request
+from signal_sgn.cli.training_options import add_training_options, training_options
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -20,16 +20,16 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(arguments: Namespace) -> None:
+    from signal_sgn.api.training import to_request
     from signal_sgn.model.variants import TABLES
     from signal_sgn.report import results, terminal
     from signal_sgn.train.ablation import run_table
     from signal_sgn.train.cluster import joined
     from signal_sgn.train.devices import prepare_device
 
+    request = to_request(**training_options(arguments, but="table out seeds device threads"))
     with joined(prepare_device(arguments.device, arguments.threads)) as cluster:
-        runs = list(
-            run_table(TABLES[arguments.table], arguments.seeds, to_request(arguments), arguments.out, cluster)
-        )
+        runs = list(run_table(TABLES[arguments.table], arguments.seeds, request, arguments.out, cluster))
     if cluster.leads:
         document = results.ablation(runs)
         results.write_json(path := arguments.out / f"{arguments.table}.json", document)

@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from signal_sgn import __version__
 
@@ -20,14 +20,21 @@ class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {message} (see {self.prog} --help)\n")
 
-    def add_protocol(self) -> None:
+    def add_data_options(self) -> None:
+        self.add_up()
         protocols = "ntu60-xsub", "ntu60-xview", "ntu120-xsub", "ntu120-xset"
         self.add_argument(
             "--protocol", choices=protocols, help="for NTU RGB+D (default: the model's, or xsub)"
         )
 
+    def add_up(self) -> None:
+        axes = "x", "y", "z", "-x", "-y", "-z"
+        self.add_argument(
+            "--up", choices=axes, metavar="AXIS", help="the clips' up axis, as in --up=z or --up=-y"
+        )
+
     def add_results(self) -> None:
-        self.add_protocol()
+        self.add_data_options()
         self.add_argument(
             "--weights", type=_weights, metavar="A,B", help="of an ensemble (default: by stream)"
         )
@@ -50,6 +57,13 @@ class Parser(argparse.ArgumentParser):
         self.add_argument("--profile", default="loihi2", help="a hardware profile's name or TOML file")
         self.add_argument("--max-cores", type=positive, metavar="N", help="exit 1 if it needs more cores")
         self.add_argument("--max-chips", type=positive, metavar="N", help="exit 1 if it needs more chips")
+
+
+def options(arguments: argparse.Namespace, but: str = "") -> dict[str, Any]:
+    """Those that have a value, as keywords for the function behind the command."""
+    return {
+        key: value for key, value in vars(arguments).items() if value is not None and key not in but.split()
+    }
 
 
 def natural(text: str) -> int:

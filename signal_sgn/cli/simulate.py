@@ -4,7 +4,10 @@ from argparse import ArgumentTypeError, Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from signal_sgn.cli.common import Parser, execute, positive
+from signal_sgn.cli.common import Parser, execute, options, positive
+
+_CLIPS_ONLY = "data verify window hop fps limit weights protocol up"
+_GRAPH_ONLY = "dt reset record save"
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,16 +29,29 @@ def main(argv: Sequence[str] | None = None) -> int:
     add(
         "--verify",
         action="append",
-        default=[],
         metavar="CKPT",
         help="compare with torch; once for each MODEL",
     )
     add("--timeout", type=positive, default=180, metavar="SECONDS", help="how long Lava may make no progress")
+    add("--html", type=Path, metavar="FILE", help="write a report as one page that works offline")
+    recording = parser.add_argument_group("one long recording").add_argument
+    recording("--window", type=_above_zero, metavar="SECONDS", help="classify it in a sliding window")
+    recording("--hop", type=_above_zero, metavar="SECONDS", help="from window to window (default: a quarter)")
+    recording(
+        "--fps", type=_above_zero, metavar="RATE", help="its frames a second (default: by its time column)"
+    )
     graph = parser.add_argument_group("any NIR graph").add_argument
-    graph("--input", nargs="+", action="extend", metavar="[NAME=]FILE", help="a .npy of [steps, *shape]")
-    graph("--dt", type=_seconds, metavar="SECONDS", help="the time step, which NIR does not store")
-    graph("--reset", choices=("value", "subtract"), default="value", help="to v_reset, or by the threshold")
-    graph("--record", nargs="+", action="extend", default=[], metavar="NODE", help="save these nodes too")
+    graph(
+        "--input",
+        dest="inputs",
+        nargs="+",
+        action="extend",
+        metavar="[NAME=]FILE",
+        help="a .npy of [steps, *shape]",
+    )
+    graph("--dt", type=_above_zero, metavar="SECONDS", help="the time step, which NIR does not store")
+    graph("--reset", choices=("value", "subtract"), help="to v_reset, or by the threshold")
+    graph("--record", nargs="+", action="extend", metavar="NODE", help="save these nodes too")
     graph("--save", type=Path, metavar="FILE", help="write outputs and recorded nodes to this .npz")
     parser.add_results()
     parser.add_threads()
@@ -43,34 +59,32 @@ def main(argv: Sequence[str] | None = None) -> int:
     return execute(parser, _run, argv)
 
 
-def _seconds(text: str) -> float:
+def _above_zero(text: str) -> float:
     try:
-        seconds = float(text)
+        value = float(text)
     except ValueError:
-        seconds = 0.0
-    if not 0 < seconds < float("inf"):
-        raise ArgumentTypeError(f"{text!r} is not a positive number of seconds, such as 1e-4")
-    return seconds
+        value = 0.0
+    if not 0 < value < float("inf"):
+        raise ArgumentTypeError(f"{text!r} is not a positive number, such as 2.5 or 1e-4")
+    return value
 
 
 def _run(arguments: Namespace) -> None:
-    from signal_sgn.cli.simulate_clips import simulate_clips
-    from signal_sgn.cli.simulate_graph import simulate_graph
-    from signal_sgn.deploy.mapping import check_budget
-    from signal_sgn.errors import CheckFailed, InputError
-    from signal_sgn.report import results, terminal_accounts
+    from signal_sgn.api import simulate, simulate_graph
+    from signal_sgn.errors import InputError
 
-    if not arguments.input and (
-        arguments.dt or arguments.record or arguments.save or arguments.reset != "value"
-    ):
-        raise InputError("--dt, --reset, --record and --save go with --input")
-    document, deployments = simulate_graph(arguments) if arguments.input else simulate_clips(arguments)
-    if arguments.json:
-        results.write_json(arguments.json, document)
-    print(terminal_accounts.simulation(document))
-    check_budget([deployment.mapping for deployment in deployments], arguments.max_cores, arguments.max_chips)
-    for check in document["checks"]:
-        if not check["passed"]:
-            raise CheckFailed(
-                f"differs from {check['reference']}; {terminal_accounts.first_difference(check)}"
-            )
+    given = options(arguments)
+    if misplaced := [
+        name for name in (_CLIPS_ONLY if arguments.inputs else _GRAPH_ONLY).split() if name in given
+    ]:
+        raise InputError(f"--{misplaced[0]} {'does not go' if arguments.inputs else 'goes'} with --input")
+    if not arguments.inputs:
+        report = simulate(**given)
+    elif len(arguments.models) > 1 or arguments.backend == "lava":
+        raise InputError("--input takes one NIR graph, and not --backend lava")
+    else:
+        report = simulate_graph(arguments.models[0], **options(arguments, but="models threads timeout order"))
+    print(report)
+    if arguments.html:
+        print(f"Wrote {arguments.html}")
+    report.check()

@@ -82,9 +82,13 @@ class WaveletBranch(nn.Module):
         }
         return mixes[self.fusion]
 
-    def forward(self, spikes: Tensor, topology: Tensor) -> Tensor:
+    def narrowed(self, spikes: Tensor) -> Tensor:
+        """The signal that the wavelets decompose, of M channels."""
         image = spikes.transpose(0, 1).contiguous().permute(0, 3, 1, 2)  # [batch, channels, steps, joints]
-        fused = self.fuse(self.norm(self.narrow(self.grouped(image))).permute(2, 0, 3, 1), topology)
+        return self.norm(self.narrow(self.grouped(image))).permute(2, 0, 3, 1)
+
+    def forward(self, spikes: Tensor, topology: Tensor) -> Tensor:
+        fused = self.fuse(self.narrowed(spikes), topology)
         if self.norm.training:
             self.peak.copy_(torch.maximum(self.peak * _PEAK_MEMORY, fused.detach().abs().max()))
         return self.out(fused)

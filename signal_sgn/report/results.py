@@ -1,5 +1,6 @@
 """Accuracy as JSON values. The terminal's summaries are drawn from these, so the two cannot disagree."""
 
+import hashlib
 import json
 import statistics
 from collections.abc import Sequence
@@ -13,12 +14,13 @@ from signal_sgn import __version__
 from signal_sgn.files import write_text
 from signal_sgn.predictions import Prediction, Score, score, unseen
 from signal_sgn.sim.energy import AC_FJ, FJ_PER_MJ, MAC_FJ
-from signal_sgn.skeletons.sources import Dataset
+from signal_sgn.skeletons.sources import Dataset, summarised
 
 if TYPE_CHECKING:
     from signal_sgn.train.ablation import AblationRun
 
 FORMAT_VERSION = 1
+_LIKELIEST = 3
 
 Json = dict[str, Any]
 
@@ -47,13 +49,25 @@ def evaluation(
         "backend": " + ".join(dict.fromkeys(about.backends)),
         "parameters": about.parameters,
         "data": about.dataset.description,
-        "data_notes": list(about.dataset.notes),
+        "data_notes": [
+            *about.dataset.notes,
+            *summarised([f"{p.name}: {note}" for p in predictions for note in p.notes]),
+        ],
         **scores(predictions, class_names, trained_on),
         "class_names": list(class_names),
-        "clips": [
-            {"name": p.name, "label": p.label, "prediction": p.choice, "logits": p.logits.tolist()}
-            for p in predictions
-        ],
+        "clips": [_clip(prediction, class_names) for prediction in predictions],
+    }
+
+
+def _clip(prediction: Prediction, class_names: Sequence[str]) -> Json:
+    ranked = np.argsort(-prediction.logits, kind="stable")[: _LIKELIEST * bool(class_names)]
+    return {
+        "name": prediction.name,
+        "label": prediction.label,
+        "prediction": prediction.choice,
+        "logits": prediction.logits.tolist(),
+        "likeliest": [{"name": class_names[n], "probability": prediction.probabilities[n]} for n in ranked],
+        "notes": list(prediction.notes),
     }
 
 
@@ -71,6 +85,15 @@ def scores(
             {"name": name, **of_class(predictions, label), "unseen": of_class(fresh, label)}
             for label, name in enumerate(class_names)
         ],
+    }
+
+
+def fingerprints(models: Sequence[Path], predictions: Sequence[Prediction]) -> Json:
+    """They tell whether two reports are of the same files and clips."""
+    clips = np.array([prediction.digest for prediction in predictions], "<i8")
+    return {
+        "model_sha256": [hashlib.sha256(path.read_bytes()).hexdigest() for path in models],
+        "clips_sha256": hashlib.sha256(np.sort(clips).tobytes()).hexdigest(),
     }
 
 

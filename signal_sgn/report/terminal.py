@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from tabulate import tabulate
 
 from signal_sgn.report.results import Json
+from signal_sgn.skeletons.sources import listed
 
 if TYPE_CHECKING:
     from signal_sgn.train.run import Plan
@@ -21,13 +22,30 @@ def evaluation(document: Json) -> str:
         *(f"          {note}" for note in document["data_notes"]),
         accuracy(document),
     ]
-    if len(clips) <= _LISTED_CLIPS and document["class_names"]:
-        lines += [f"  {clip['name']}: {document['class_names'][clip['prediction']]}" for clip in clips]
+    if "timeline" in document:
+        lines.append(_timeline(document["timeline"]))
+    elif len(clips) <= _LISTED_CLIPS and document["class_names"]:
+        for clip in clips:
+            likeliest = ", ".join(f"{row['name']} {row['probability']:.0%}" for row in clip["likeliest"])
+            lines.append(f"  {clip['name']}: {likeliest}")
     if "energy_mj" in document and "layers" not in document:
         lines.append(
             f"Energy    {document['energy_mj']['counted']:.4f} mJ a clip, counted at 45 nm (a model)"
         )
     return "\n".join(lines)
+
+
+def _timeline(timeline: Json) -> str:
+    rows = [
+        (action["name"], f"{action['start']:.2f}", f"{action['end']:.2f}", f"{action['probability']:.0%}")
+        for action in timeline["actions"]
+    ]
+    powers = ", ".join(f"{power:.4g} mW {account}" for account, power in timeline["power_mw"].items())
+    return (
+        f"\n{table(rows, ('Action', 'From, s', 'To, s', 'Probability'))}\n\n"
+        f"Windows   {timeline['window_seconds']:.3g} s long, one every {timeline['hop_seconds']:.3g} s, "
+        f"at {timeline['frame_rate']:.4g} frames a second\nPower     {powers}"
+    )
 
 
 def accuracy(scores: Json) -> str:
@@ -55,19 +73,24 @@ def per_class(document: Json) -> str:
 
 
 def training(plan: "Plan", device: str, processes: int) -> str:
-    data, done = plan.data, len(plan.progress.epochs)
+    data, task, done = plan.data, plan.data.task, len(plan.progress.epochs)
     lines = [
         f"{plan.start.network.parameter_count():,} parameters on {device}"
         + (f", in {processes} processes" if processes > 1 else "")
         + f"; {len(data.train):,} clips to train on, {len(data.validation):,} to validate on"
         + (f"; {done} epoch(s) already done" if done else ""),
+        f"{len(task.class_names)} classes; layout {task.layout.name} of {task.layout.joints} joints; "
+        f"up is {task.up}",
         *data.notes,
     ]
     for split, sources in (("test", data.test), ("validation", data.validation)):
-        if twins := [source.name for source in sources if source.name in data.overlap]:
+        held_out = {s.subject for s in sources if s.subject is not None} - {s.subject for s in data.train}
+        if held_out:
+            lines.append(f"Subjects held out for {split}: {listed(sorted(held_out), 12)}")
+        if twins := [source for source in sources if source.location in data.overlap]:
             lines.append(
                 f"Overlap: {len(twins):,} of {len(sources):,} {split} clips equal a training clip, "
-                f"as {twins[0]} equals {data.overlap[twins[0]]}"
+                f"as {twins[0].name} equals {data.overlap[twins[0].location]}"
             )
     return "\n".join(lines)
 

@@ -1,18 +1,13 @@
 """Events, energy, fit and checks for the terminal. A row groups the layers of one module."""
 
-import math
-import re
-from collections import defaultdict
-
 from signal_sgn.deploy.mapping import RESOURCES
 from signal_sgn.deploy.partition import chip_segments, crossings
 from signal_sgn.graph import ops
 from signal_sgn.graph.graph import Graph
 from signal_sgn.report.accounts import HEADLINE
+from signal_sgn.report.modules import millijoules, working_modules
 from signal_sgn.report.results import Json
 from signal_sgn.report.terminal import evaluation, table
-
-_MODULE = re.compile(r"model\d+(?=/)|[^_]*\d_[^_]+|[^_]+")
 
 
 def simulation(document: Json) -> str:
@@ -95,18 +90,14 @@ def _lowering(document: Json) -> str:
 
 
 def _layers(document: Json) -> str:
-    groups: dict[tuple[str, str], list[Json]] = defaultdict(list)
-    for layer in document["layers"]:
-        if layer["ac"] or layer["mac"] or layer["neuron_updates"] or layer["energy_mj"]["chip"]:
-            module = _MODULE.match(layer["name"]) if document["class_names"] else None
-            groups[module[0] if module else layer["name"], layer["placement"]].append(layer)
+    groups = working_modules(document)
     groups["total", ""] = document["layers"]
     clips = len(document["clips"])
     rows = [
         (
             *key,
             *(f"{sum(layer[count] for layer in layers) / clips:,.0f}" for count in ("spikes", "ac", "mac")),
-            *(_mj(document, sum(layer["energy_mj"][name] for layer in layers)) for name in HEADLINE),
+            *(millijoules(document, sum(layer["energy_mj"][name] for layer in layers)) for name in HEADLINE),
         )
         for key, layers in groups.items()
     ]
@@ -124,22 +115,22 @@ def _accounts(document: Json) -> str:
     }
     columns = ("mean", "std", "min", "max", "host", "chip")
     rows = [
-        (title, *(_mj(document, document["accounts_mj"][name][c]) for c in columns))
+        (title, *(millijoules(document, document["accounts_mj"][name][c]) for c in columns))
         for name, title in titles.items()
     ]
     return table(rows, ("Energy, mJ per clip", *columns))
 
 
 def _steps(document: Json) -> str:
-    rows = [("formula", _mj(document, document["energy_mj"]["formula"]))]
+    rows = [("formula", millijoules(document, document["energy_mj"]["formula"]))]
     for account in HEADLINE[1:]:
         steps = [step for step in document["reconciliation"] if step["towards"] == account]
         rows += [
-            (f"  {step['reason']}", _mj(document, step["energy_mj"], "+"))
+            (f"  {step['reason']}", millijoules(document, step["energy_mj"], "+"))
             for step in steps
             if step["total_fj"]
         ]
-        rows.append((account, _mj(document, document["energy_mj"][account])))
+        rows.append((account, millijoules(document, document["energy_mj"][account])))
     return table(rows, ("Why they differ", "mJ"))
 
 
@@ -160,9 +151,3 @@ def _chip(document: Json) -> str:
         )
     unpriced = f" Not priced: {', '.join(chip['not_priced'])}." if chip["not_priced"] else ""
     return "\n".join([*lines, f"Profile   {chip['profile']['description']}{unpriced}"])
-
-
-def _mj(document: Json, value: float, sign: str = "") -> str:
-    """With enough decimals for four digits of the counted energy, however small the network."""
-    counted = document["energy_mj"]["counted"]
-    return f"{value:{sign}.{max(3 - math.floor(math.log10(counted)), 1) if counted else 4}f}"

@@ -24,7 +24,7 @@ _LOADS = len(Load)
 ACCOUNTS = ("formula", "paper_order", "spikes_first", "counted", "chip")
 TO_PAPER_ORDER = {
     "values_are_dense": "Layers behind mixing, DFT and wavelets read every value, not a firing rate",
-    "values_need_macs": "Those values are real, so each operation is a MAC, not an AC",
+    "values_need_macs": "Mixing, DFT and wavelets give real values, which need MACs, not ACs",
     "zeros_are_free": "Zero values, zero weights and padding cost nothing",
     "attention": "Attention scores, top-k and routing as they really ran",
     "left_out": "Normalisation, one-to-one synapses, sums and pooling, which the formula omits",

@@ -5,14 +5,15 @@ from pydantic import Field
 
 from signal_sgn.record import Record
 from signal_sgn.skeletons.layouts import Layout
+from signal_sgn.skeletons.posture import turn
 from signal_sgn.skeletons.task import Task, interpolate
 
 _LIMB_JOINTS = 3
 
 
 class Augmentation(Record):
-    pitch_degrees: float = Field(default=30, ge=0, le=180)  # about x
-    yaw_degrees: float = Field(default=60, ge=0, le=180)  # about y, which is up
+    pitch_degrees: float = Field(default=30, ge=0, le=180)
+    yaw_degrees: float = Field(default=60, ge=0, le=180)  # about the up axis
     crop: float = Field(default=0.1, ge=0, lt=0.5)  # the most that is cut from each end, as a share
     jitter: float = Field(default=0.25, ge=0, le=0.5)  # how far a frame may move, in frame intervals
     lost_frames: float = Field(
@@ -38,7 +39,7 @@ class Augmentation(Record):
             poses[:, :, limb] += size * self.limb_noise * _wobble(poses[:, :, limb].shape, (3,), rng)
         pitch, yaw = np.radians(rng.uniform(-1, 1, 2) * (self.pitch_degrees, self.yaw_degrees))
         # No centring is needed: the model's scaling removes any translation.
-        return (poses @ rotation(pitch, yaw).T).astype(np.float32)
+        return (poses @ (turn(task.up) @ rotation(pitch, yaw).T @ turn("y", task.up))).astype(np.float32)
 
 
 def rotation(pitch: float, yaw: float) -> np.ndarray:

@@ -1,5 +1,8 @@
 """Joint layouts: which joints a skeleton has, and how bones join them."""
 
+import re
+import unicodedata
+from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
@@ -8,6 +11,16 @@ from pydantic import Field, model_validator
 from signal_sgn.record import Record
 
 MAX_JOINTS = 256
+
+
+def tidy_name(name: str) -> str:
+    """macOS stores accents apart from their letters, and a file's name need not be valid text."""
+    return unicodedata.normalize("NFC", name.encode(errors="replace").decode()).strip()
+
+
+def plain_name(name: str) -> str:
+    """Equal for names that differ only in case, or in spaces, dots, hyphens and underscores."""
+    return re.sub(r"[\s._-]+", " ", tidy_name(name).casefold()).strip()
 
 
 class Layout(Record):
@@ -32,6 +45,16 @@ class Layout(Record):
     @property
     def joints(self) -> int:
         return len(self.joint_names)
+
+    @property
+    def bones(self) -> set[frozenset[int]]:
+        return {frozenset(bone) for bone in enumerate(self.parents) if bone[1] >= 0}
+
+    def order_of(self, names: Sequence[str]) -> list[int] | None:
+        """Where each of this layout's joints is among `names`, if they are the same joints."""
+        positions = {plain_name(name): position for position, name in enumerate(names)}
+        order = [positions.get(plain_name(name), -1) for name in self.joint_names]
+        return order if sorted(order) == list(range(len(names))) else None
 
     def bone_origins(self) -> np.ndarray:
         """Each joint's parent, with a root as its own, so that its bone is zero."""

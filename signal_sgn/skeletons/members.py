@@ -12,6 +12,8 @@ from signal_sgn.skeletons.clips import MAX_CLIP_BYTES
 
 MAX_FILES = 1_000_000
 MAX_DATA_BYTES = 256 * 2**30
+MAX_COMPRESSION = 200  # of a file past _SMALL_BYTES
+_SMALL_BYTES = 4 * 2**20
 
 UNZIP_ERRORS = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError, ValueError)
 
@@ -33,6 +35,8 @@ class Member:
             raise InputError(f"{self.size:,} bytes is past the limit of {MAX_CLIP_BYTES:,} for a clip")
         if self.archive is None or self.entry is None:
             return Path(self.location).read_bytes()
+        if self.size > max(_SMALL_BYTES, MAX_COMPRESSION * self.entry.compress_size):
+            raise InputError(f"unpacks to more than the limit of {MAX_COMPRESSION} times its packed size")
         try:
             with self.archive.open(self.entry) as file:
                 return file.read(self.size + 1)
@@ -55,9 +59,7 @@ def list_members(path: Path, file_suffixes: tuple[str, ...]) -> list[Member]:
 
 def _walk(path: Path, file_suffixes: tuple[str, ...]) -> Iterator[Member]:
     if path.is_dir():
-        for file in path.rglob("*"):
-            if _is_visible(file.relative_to(path)) and not file.is_dir():
-                yield _on_disk(file)
+        yield from _in_folder(path, ())
     elif path.suffix.lower() in file_suffixes:
         yield _on_disk(path)
     else:
@@ -73,13 +75,26 @@ def _walk(path: Path, file_suffixes: tuple[str, ...]) -> Iterator[Member]:
                 yield Member(path / name, entry.file_size, entry.CRC, archive, entry)
 
 
+def _in_folder(folder: Path, above: tuple[Path, ...]) -> Iterator[Member]:
+    """Unlike rglob, it follows linked folders and fails on one that it cannot read, so no clip is lost."""
+    if (real := folder.resolve()) in above:
+        raise InputError(f"{folder}: links to a folder that holds it")
+    for path in filter(lambda path: _is_visible(PurePath(path.name)), folder.iterdir()):
+        if path.is_dir():
+            yield from _in_folder(path, (*above, real))
+        else:
+            yield _on_disk(path)
+
+
 def _on_disk(file: Path) -> Member:
     status = file.stat()
+    if not file.is_file():
+        raise InputError(f"{file}: not an ordinary file")
     return Member(file, status.st_size, status.st_mtime_ns)
 
 
 def _is_visible(name: PurePath) -> bool:
-    return not any(part.startswith(".") or part == "__MACOSX" for part in name.parts)
+    return not any(part.startswith((".", "~$")) or part == "__MACOSX" for part in name.parts)
 
 
 def check_unique_names(members: list[Member]) -> None:

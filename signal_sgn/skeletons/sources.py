@@ -1,7 +1,8 @@
 """Collections of clips. A clip is read only when it is asked for."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from signal_sgn.skeletons.clips import Clip
@@ -31,7 +32,7 @@ class Dataset:
     persons: int = 1  # the least that a model of it should read
     protocol: Protocol | None = None
     notes: tuple[str, ...] = ()  # what its reader changed or left out
-    is_cached: bool = False  # whether reading a clip again is cheap
+    is_cached: bool = False  # whether its clips come from the NTU cache, which is cheap to read
 
     def for_evaluation(self, limit: int | None = None) -> tuple[ClipSource, ...]:
         """The test split, or else every clip; with a limit, that many spread evenly."""
@@ -39,6 +40,14 @@ class Dataset:
         if limit is None or limit >= len(clips):
             return clips
         return tuple(clips[(2 * index + 1) * len(clips) // (2 * limit)] for index in range(limit))
+
+    def changing(self, change: Callable[[Clip], Clip]) -> "Dataset":
+        """With each clip passed through `change` as it is read."""
+
+        def changed(source: ClipSource) -> ClipSource:
+            return replace(source, read=partial(lambda read: change(read()), source.read))
+
+        return replace(self, train=tuple(map(changed, self.train)), test=tuple(map(changed, self.test)))
 
     def for_training(self) -> "Dataset":
         """With every clip cheap to read again."""
@@ -49,6 +58,12 @@ class Dataset:
 
         if self.is_cached:
             return self
-        return replace(
-            self, train=tuple(map(kept, self.train)), test=tuple(map(kept, self.test)), is_cached=True
-        )
+        return replace(self, train=tuple(map(kept, self.train)), test=tuple(map(kept, self.test)))
+
+
+def listed(names: Sequence[object], most: int = 3) -> str:
+    return ", ".join(map(str, names[:most])) + ", ..." * (len(names) > most)
+
+
+def summarised(notes: Sequence[str], most: int = 3) -> tuple[str, ...]:
+    return (*notes[:most], *[f"and {len(notes) - most:,} more such notes"] * (len(notes) > most))

@@ -69,7 +69,7 @@ def _animate(name: str, layout: Layout, motion: str) -> Clip:
         xyz[:, _descendants(layout, joint)] += bone[:, None]
     feet = xyz[np.arange(_FRAMES), xyz[..., 1].argmin(axis=1)]
     xyz -= feet[:, None] * (0, 1, 0)
-    return Clip(name, (xyz @ rotation(0, np.radians(30)).T + (0, -1, 3))[:, None], None)
+    return Clip(name, (xyz @ rotation(0, np.radians(30)).T + (0, -1, 3))[:, None], None, "y")
 
 
 def _descendants(layout: Layout, joint: int) -> list[int]:

@@ -17,10 +17,13 @@ from signal_sgn.model.classifier import Classifier
 from signal_sgn.model.config import PRESETS, ModelConfig
 from signal_sgn.model.network import build_network
 from signal_sgn.skeletons.datasets import open_dataset
-from signal_sgn.skeletons.sources import Protocol
+from signal_sgn.skeletons.posture import Axis
+from signal_sgn.skeletons.selection import has_layout_of, labels_in, matched
+from signal_sgn.skeletons.sources import Dataset, Protocol
 from signal_sgn.train.data import TrainingData, infer_task, split
 from signal_sgn.train.recipe import RECIPES, Recipe, default_chip_epochs
 from signal_sgn.train.run import Plan, Progress, RunFiles, progress_of
+from signal_sgn.train.transfer import transferred
 
 DEFAULT_PRESET = "edge"
 DEFAULT_FRAMES = 16
@@ -32,6 +35,7 @@ class Request:
 
     data: Path
     protocol: Protocol | None = None
+    up: Axis | None = None
     preset: str | None = None
     recipe_name: str | None = None
     frames: int | None = None
@@ -67,7 +71,7 @@ def _new(request: Request) -> tuple[Checkpoint, Recipe, TrainingData]:
     recipe = _recipe(RECIPES[request.recipe_name or preset], request.recipe, config)
     if not recipe.float_epochs:
         raise InputError("a new network needs at least one epoch before the chip's; see --quantise")
-    dataset = open_dataset(request.data, request.protocol).for_training()
+    dataset = open_dataset(request.data, request.protocol, request.up).for_training()
     data = split(dataset, infer_task(dataset, request.frames or DEFAULT_FRAMES), recipe)
     torch.manual_seed(recipe.seed)
     return Checkpoint(build_network(config, data.task)), recipe, data
@@ -75,7 +79,27 @@ def _new(request: Request) -> tuple[Checkpoint, Recipe, TrainingData]:
 
 def _continued(request: Request, path: Path) -> tuple[Checkpoint, Recipe, TrainingData]:
     parent, asked = checkpoint.load(path), dict(request.recipe)
-    base = progress_of(parent, path).recipe if parent.training else RECIPES[DEFAULT_PRESET]
+    task, dataset = parent.network.task, _data_for(request, parent, path)
+    joints = (dataset.train or dataset.test)[0].read().xyz.shape[2]
+    fits = joints == task.layout.joints and has_layout_of(task, dataset)
+    is_same_task = fits and None not in labels_in(task, dataset)
+    if request.quantise or is_same_task:
+        dataset = matched(dataset, task)
+    else:
+        task = infer_task(replace(dataset, layout=task.layout) if fits else dataset, task.frames)
+    base = RECIPES["fine-tune"]
+    if (
+        parent.training
+        and is_same_task
+        and any(task.load(s).digest in parent.trained_on for s in dataset.train[:1])
+    ):
+        # On its own data it keeps its split, and its recipe unless that was only the chip's epochs.
+        own = progress_of(parent, path).recipe
+        base = (
+            own
+            if own.float_epochs or request.quantise
+            else own.changed(epochs=base.epochs, chip_epochs=base.chip_epochs)
+        )
     base = RECIPES[request.recipe_name] if request.recipe_name else base
     if request.quantise:
         epochs = asked.setdefault(
@@ -84,7 +108,9 @@ def _continued(request: Request, path: Path) -> tuple[Checkpoint, Recipe, Traini
         if asked.setdefault("chip_epochs", epochs) != epochs:
             raise InputError("with --quantise every epoch is a chip epoch; give --epochs alone")
     recipe = _recipe(base, asked, parent.network.config)
-    return replace(parent, optimiser=None), recipe, _data_for(request, parent, path, recipe)
+    torch.manual_seed(recipe.seed)
+    network = parent.network if task is parent.network.task else transferred(parent.network, task)
+    return replace(parent, network=network, optimiser=None), recipe, split(dataset, task, recipe)
 
 
 def _resumed(request: Request, path: Path) -> tuple[Checkpoint, Progress, TrainingData]:
@@ -99,7 +125,8 @@ def _resumed(request: Request, path: Path) -> tuple[Checkpoint, Progress, Traini
     for key, value in asked.items():
         if stored[key] != (list(value) if isinstance(value, tuple) else value):
             raise InputError(f"{path}: that run has {key} {stored[key]}, not {value}, and resumes unchanged")
-    data = _data_for(request, saved, path, progress.recipe)
+    task = saved.network.task
+    data = split(matched(_data_for(request, saved, path), task), task, progress.recipe)
     if data.fingerprint != progress.data_sha256:
         raise InputError(f"{path}: that run trained on other clips than those in {request.data}")
     return saved, progress, data
@@ -120,7 +147,7 @@ def _recipe(base: Recipe, asked: dict[str, Any], config: ModelConfig) -> Recipe:
     return recipe
 
 
-def _data_for(request: Request, saved: Checkpoint, path: Path, recipe: Recipe) -> TrainingData:
+def _data_for(request: Request, saved: Checkpoint, path: Path) -> Dataset:
     config, task = saved.network.config, saved.network.task
     with blaming("the model"):
         asked = (PRESETS[request.preset] if request.preset else config).changed(**request.model)
@@ -132,12 +159,12 @@ def _data_for(request: Request, saved: Checkpoint, path: Path, recipe: Recipe) -
     ):
         if value and value != stored:
             raise InputError(f"{path}: its network has {what} {stored}, not {value}")
-    return split(open_dataset(request.data, task.protocol).for_training(), task, recipe)
+    return open_dataset(request.data, task.protocol, request.up).for_training()
 
 
 def _teacher(path: Path, recipe: Recipe, data: TrainingData) -> Classifier:
     teacher = checkpoint.load(path)
-    if teacher.network.task != data.task:
+    if not teacher.network.task.reads_like(data.task):
         raise InputError(f"{path}: a teacher needs its student's layout, classes, persons and frames")
     if data.validation and teacher.training:
         theirs = progress_of(teacher, path).recipe

@@ -36,6 +36,7 @@ class Recipe(Record):
     )  # the teachers' share of the loss, if there are any
     temperature: float = Field(default=2, gt=0)
     augmentation: Augmentation = Augmentation()
+    test_subjects: tuple[int, ...] | None = None  # of data with no split; None takes the last fifth
     validation_subjects: tuple[int, ...] | None = None  # None takes the last tenth of them
     validation_view: int | None = None  # a training camera to hold out instead
 
@@ -98,5 +99,13 @@ RECIPES = {
         epochs=150, chip_epochs=15, energy_weight=0.01, topology_pruning=0.6, augmentation=_TRACKER_ERRORS
     ),
     "baseline": Recipe(epochs=300, chip_epochs=0, augmentation=_TRACKER_ERRORS),
+    "fine-tune": Recipe(
+        epochs=40,
+        chip_epochs=4,
+        learning_rate=0.003,
+        energy_weight=0.01,
+        topology_pruning=0.6,
+        augmentation=_TRACKER_ERRORS,
+    ),
     "tiny": Recipe(epochs=3, chip_epochs=1, learning_rate=0.02),
 }

@@ -2,14 +2,15 @@ import json
 import shutil
 import zipfile
 from collections import Counter
+from pathlib import PurePath
 
 import numpy as np
 import pytest
 
 from signal_sgn.errors import InputError
 from signal_sgn.skeletons import members
-from signal_sgn.skeletons.clips import parse_clip
 from signal_sgn.skeletons.datasets import open_dataset
+from signal_sgn.skeletons.readers import parse_clip
 
 POSES = [[[0.5, -1, 2], [3, 4, 5e-2]]] * 2
 CLEAN = json.dumps({"skeletons": POSES, "label": 3}, indent=1)
@@ -76,7 +77,7 @@ def test_a_clip_that_would_blur_the_split_is_named(clips_folder, tmp_path, extra
     ],
 )
 def test_a_clip_as_people_save_it(content):
-    clip = parse_clip("clip", content)
+    clip = parse_clip(PurePath("clip.json"), content)
     assert (clip.xyz[:, 0].tolist(), clip.label) == (POSES, 2)
 
 
@@ -86,13 +87,13 @@ def test_a_clip_as_people_save_it(content):
         ("", "empty"),
         (CLEAN[:-20], "cut off"),
         ("[" * 100_000, "not JSON"),
-        ("[1]", 'no "skeletons"'),
+        ("{}", 'no "skeletons"'),
         ('{"skeletons": []}', "no frames"),
         ('{"skeletons": [[[1, 2, 3]], [[1, 2, 3], [4, 5, 6]]]}', "same number of joints"),
         ('{"skeletons": [[[1, "N/A", 3]]]}', "N/A"),
         ('{"skeletons": [[[1, 2]]]}', r"shape \[1, 1, 2\]"),
-        ('{"skeletons": [[[1, 2, 3]], [[1, NaN, 3]]]}', "joint 1 in frame 2 is NaN"),
-        ('{"skeletons": [[[1, null, 3]]]}', "NaN or missing"),
+        ('{"skeletons": [[[1, NaN, 3]], [[1, NaN, 3]]]}', "frame 1: joint 1 is NaN"),
+        ('{"skeletons": [[[1, null, 3]]]}', "NaN, missing"),
         ('{"skeletons": [[[1, 1e300, 3]]]}', "past the limit"),
         ('{"skeletons": [[[1, 2, 3]]], "label": 0}', "whole number from 1"),
         ('{"skeletons": [[[1, 2, 3]]], "label": true}', "whole number from 1"),
@@ -100,7 +101,7 @@ def test_a_clip_as_people_save_it(content):
 )
 def test_a_bad_clip_names_its_cause(content, cause):
     with pytest.raises(InputError, match=cause):
-        parse_clip("clip", content.encode())
+        parse_clip(PurePath("clip.json"), content.encode())
 
 
 def test_an_archive_that_unpacks_too_large_is_refused_unread(tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ _MODULES = {
     "sgn-ablate": "ablate",
     "sgn-eval": "evaluate",
     "sgn-export": "export",
+    "sgn-figures": "figures",
     "sgn-sim": "simulate",
 }
 

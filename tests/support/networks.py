@@ -7,14 +7,14 @@ import torch
 
 from signal_sgn.model.config import PRESETS
 from signal_sgn.model.network import Network
-from signal_sgn.skeletons import ucla
+from signal_sgn.skeletons.clip_files import UCLA_CLASSES
 from signal_sgn.skeletons.clips import Clip
 from signal_sgn.skeletons.layouts import KINECT_V1, Layout
 from signal_sgn.skeletons.sources import ClipSource
 from signal_sgn.skeletons.synthetic import synthetic_dataset
 from signal_sgn.skeletons.task import Task
 
-UCLA_TASK = Task(layout=KINECT_V1, class_names=ucla.CLASSES)
+UCLA_TASK = Task(layout=KINECT_V1, class_names=UCLA_CLASSES)
 FIVE_JOINTS = Layout(name="five", joint_names=tuple("abcde"), parents=(1, -1, 1, 2, 1))
 # Two persons, fewer joints than neighbours, and frames that need padding for the wavelets.
 ODD_TASK = Task(layout=FIVE_JOINTS, class_names=("x", "y", "z"), persons=2, frames=11)

@@ -38,7 +38,7 @@ class CachedClip:
 
     def read(self) -> Clip:
         xyz = np.memmap(self.file, "<f4", "r", self.offset, tuple(self.shape))
-        return Clip(self.name, np.array(xyz, np.float64), self.label)
+        return Clip(self.name, np.array(xyz, np.float64), self.label, up="y")
 
 
 def cache_root() -> Path:

@@ -18,7 +18,7 @@ from signal_sgn.skeletons.ntu import packed
 from signal_sgn.skeletons.ntu.cache import CachedClip, Prepared, cached
 from signal_sgn.skeletons.ntu.protocols import class_count, identify, is_for_training
 from signal_sgn.skeletons.ntu.raw import parse_skeleton
-from signal_sgn.skeletons.sources import ClipSource, Dataset, Protocol
+from signal_sgn.skeletons.sources import ClipSource, Dataset, Protocol, listed
 
 # Below this, starting processes takes longer than the parsing.
 _PARALLEL_FROM = 64
@@ -131,8 +131,7 @@ def _dataset(path: Path, clips: Sequence[CachedClip], side: Side, protocol: Prot
         protocol
     )
     if empty:
-        shown = ", ".join(empty[:3]) + ", ..." * (len(empty) > 3)
-        notes.append(f"{len(empty):,} clip(s) have no tracked body and are left out: {shown}")
+        notes.append(f"{len(empty):,} clip(s) have no tracked body and are left out: {listed(empty)}")
     classes = class_count(protocol or _default_protocol(clips))
     names = tuple(f"A{action:03}" for action in range(1, classes + 1))
     train, test = tuple(sources["train"]), tuple(sources["test"])

@@ -1,19 +1,23 @@
-"""sgn-sim on any NIR graph and its input arrays: from its arguments to its report."""
+"""sgn-sim on any NIR graph and its input arrays, as a function."""
 
 import zipfile
-from argparse import Namespace
+from collections.abc import Sequence
 from math import prod
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
+from signal_sgn.api.arguments import Count, Name, Positive, check_outputs, checked, names_of
+from signal_sgn.api.outcome import Report
 from signal_sgn.deploy.deployment import Deployment, deploy
+from signal_sgn.deploy.mapping import check_budget
 from signal_sgn.deploy.profile import load_profile
 from signal_sgn.errors import InputError, blaming
-from signal_sgn.files import check_readable, check_writable, replacing
+from signal_sgn.files import check_readable, replacing
 from signal_sgn.graph.foreign.convert import Foreign, convert, input_shapes
 from signal_sgn.graph.foreign.linear import Shape, squeezed
-from signal_sgn.graph.graph import MAX_CELLS, MAX_TRAINS
+from signal_sgn.graph.graph import MAX_CELLS, MAX_TRAINS, Arithmetic
 from signal_sgn.graph.nir_reader import read_nir
 from signal_sgn.predictions import Prediction
 from signal_sgn.report import accounts, results
@@ -23,52 +27,71 @@ from signal_sgn.sim.simulation import Meter
 from signal_sgn.skeletons.sources import Dataset
 
 
-def simulate_graph(arguments: Namespace) -> tuple[results.Json, list[Deployment]]:
-    path = Path(arguments.models[0])
-    if len(arguments.models) > 1 or arguments.data or arguments.verify or arguments.backend == "lava":
-        raise InputError("--input takes one NIR graph, and neither --data, --verify nor --backend lava")
-    stored, backend = read_nir(path), arguments.backend or "float"
-    if arguments.dt is None:
+@checked
+def simulate_graph(
+    graph: Name,
+    inputs: Name | Sequence[Name],
+    dt: Positive | None = None,
+    *,
+    backend: Arithmetic = "float",
+    reset: Literal["value", "subtract"] = "value",
+    record: Sequence[str] = (),
+    save: Name | None = None,
+    profile: Name = "loihi2",
+    max_cores: Count | None = None,
+    max_chips: Count | None = None,
+    json: Name | None = None,
+    html: Name | None = None,
+) -> Report:
+    """Run and count any NIR graph. Each input is a .npy file, or "NAME=FILE" if the graph has several."""
+    stored = read_nir(path := Path(graph))
+    if dt is None:
         raise InputError(f"{path}: NIR stores no time step, so give --dt SECONDS")
     with blaming(path):
-        files = _assign(arguments.input, list(stored.inputs))
-    for output in filter(None, (arguments.json, arguments.save)):
-        check_writable(output, path, Path(arguments.profile), *files.values())
-    inputs = {name: _read_input(files[name], name, shape) for name, shape in input_shapes(stored).items()}
-    if len({len(values) for values in inputs.values()}) > 1:
+        files = _assign(names_of(inputs), list(stored.inputs))
+    check_outputs([json, html, save], [path, profile, *files.values()])
+    arrays = {name: _read_input(files[name], name, shape) for name, shape in input_shapes(stored).items()}
+    if len({len(values) for values in arrays.values()}) > 1:
         raise InputError(
-            f"the inputs differ in steps: {', '.join(f'{files[n]} has {len(x)}' for n, x in inputs.items())}"
+            f"the inputs differ in steps: {', '.join(f'{files[n]} has {len(x)}' for n, x in arrays.items())}"
         )
-    profile = load_profile(arguments.profile)
+    hardware = load_profile(str(profile))
     with blaming(path):
-        foreign = convert(stored, inputs, arguments.dt, arguments.reset == "subtract")
-        if unknown := [name for name in arguments.record if name not in foreign.tensors]:
+        foreign = convert(stored, arrays, dt, reset == "subtract")
+        if unknown := [name for name in record if name not in foreign.tensors]:
             raise InputError(
                 f"has no node {unknown[0]} to record; its nodes are {', '.join(foreign.tensors):.300}"
             )
-        deployment = deploy(foreign.graph, "loihi" if backend == "loihi" else "float", profile)
+        deployment = deploy(foreign.graph, backend, hardware)
+        if max_cores or max_chips:
+            check_budget([deployment.mapping], max_cores, max_chips)
         run = Engine(deployment.graph).run_inputs(foreign.inputs)
         if diverged := [name for name, values in run.values.items() if not np.isfinite(values).all()]:
             raise InputError(f"node {diverged[0]} grows without bound on this input")
-    recorded = {
-        name: _recording(foreign, deployment, run, name) for name in (*foreign.outputs, *arguments.record)
-    }
+    recorded = {name: _recording(foreign, deployment, run, name) for name in (*foreign.outputs, *record)}
     totals = recorded[foreign.outputs[0]].sum(axis=0, dtype=float).ravel() if foreign.outputs else np.zeros(1)
     prediction = Prediction(next(iter(files.values())).stem, None, totals, 0)
     layout = BitLayout(deployment.graph)
     meter = Meter(deployment, layout)
     simulation = meter.total([meter.read([([layout.pack(run)], prediction)])])
     about = results.About(
-        [str(path)], [backend], Dataset(", ".join(map(str, files.values())), ()), foreign.parameters
+        [str(path)], [backend], Dataset(" + ".join(map(str, files.values())), ()), foreign.parameters
     )
     document = results.evaluation(about, [prediction], [], [np.zeros(0, np.int64)])
-    document = accounts.with_accounts(document, [simulation]) | {"dt": arguments.dt, "checks": []}
+    document = accounts.with_accounts(document, [simulation]) | {"dt": dt, "checks": []}
+    document["model_sha256"] = results.fingerprints([path], [])["model_sha256"]
     if deployment.graph.lowered:
         in_float = Engine(foreign.graph).run_inputs(foreign.inputs)
         document["lowering"] = accounts.lowering_of_run(deployment.graph, in_float, run)
-    if arguments.save:
-        _save(arguments.save, recorded)
-    return document, [deployment]
+    if save:
+        _save(Path(save), recorded)
+    if json:
+        results.write_json(Path(json), document)
+    if html:
+        from signal_sgn.report.page import sample, write_page
+
+        write_page(Path(html), document, sample.of_run(prediction.name, deployment.graph, run.values))
+    return Report(document)
 
 
 def _assign(given: list[str], names: list[str]) -> dict[str, Path]:

@@ -1,0 +1,26 @@
+"""The commands as functions, for notebooks and scripts. docs/python.md describes them.
+
+Importing this package does not import torch.
+"""
+
+from signal_sgn.api.evaluation import evaluate
+from signal_sgn.api.exporting import Exported, export
+from signal_sgn.api.graphs import simulate_graph
+from signal_sgn.api.outcome import Report
+from signal_sgn.api.pictures import figures
+from signal_sgn.api.simulation import simulate
+from signal_sgn.api.training import train
+from signal_sgn.errors import CheckFailed, InputError
+
+__all__ = [
+    "CheckFailed",
+    "Exported",
+    "InputError",
+    "Report",
+    "evaluate",
+    "export",
+    "figures",
+    "simulate",
+    "simulate_graph",
+    "train",
+]

@@ -1,0 +1,52 @@
+"""The arguments that the functions share, and their checking."""
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, ParamSpec, TypeVar
+
+import numpy as np
+from pydantic import ConfigDict, Field, ValidationError, validate_call
+
+from signal_sgn.errors import InputError, blaming
+from signal_sgn.files import check_writable
+
+Name = str | Path  # of a file, or of a shipped checkpoint or profile
+Data = str | Path | np.ndarray
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+
+def checked(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """An argument of the wrong kind is an InputError that names it."""
+
+    @wraps(function)
+    def call(*args: Parameters.args, **kwargs: Parameters.kwargs) -> Result:
+        try:
+            return validate_call(config=ConfigDict(arbitrary_types_allowed=True))(function)(*args, **kwargs)
+        except ValidationError:
+            with blaming(function.__name__):
+                raise
+
+    return call
+
+
+def names_of(models: Name | Sequence[Name]) -> list[str]:
+    if not models:
+        raise InputError("give at least one model")
+    return [str(models)] if isinstance(models, str | Path) else list(map(str, models))
+
+
+def path_or_array(data: Data) -> Path | np.ndarray:
+    return data if isinstance(data, np.ndarray) else Path(data)
+
+
+def check_outputs(outputs: Sequence[Name | None], inputs: Sequence[Data | None]) -> None:
+    paths = [Path(output) for output in outputs if output]
+    for path in paths:
+        check_writable(path, *(Path(given) for given in inputs if isinstance(given, str | Path)))
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError(f"{paths[-1]}: is given for two outputs")

@@ -1,0 +1,70 @@
+"""sgn-eval as a function."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from signal_sgn.api.arguments import (
+    Count,
+    Data,
+    Name,
+    Positive,
+    check_outputs,
+    checked,
+    names_of,
+    path_or_array,
+)
+from signal_sgn.api.outcome import Report
+from signal_sgn.errors import blaming
+from signal_sgn.graph.graph import Arithmetic
+from signal_sgn.predictions import combine, ensemble_weights
+from signal_sgn.report import results
+from signal_sgn.skeletons.datasets import open_dataset
+from signal_sgn.skeletons.posture import Axis
+from signal_sgn.skeletons.selection import matched, without_trained_subjects
+from signal_sgn.skeletons.sources import Protocol
+
+
+@checked
+def evaluate(
+    models: Name | Sequence[Name],
+    data: Data,
+    *,
+    backend: Arithmetic | None = None,
+    limit: Count | None = None,
+    weights: Sequence[Positive] | None = None,
+    protocol: Protocol | None = None,
+    up: Axis | None = None,
+    json: Name | None = None,
+    device: str = "auto",
+    threads: Count | None = None,
+) -> Report:
+    """Run checkpoints in torch, in the arithmetic that they were trained in. Several are an ensemble."""
+    from signal_sgn.model import checkpoint
+    from signal_sgn.model.baseline import Baseline
+    from signal_sgn.train.baseline_cost import count_operations
+    from signal_sgn.train.devices import prepare_device
+    from signal_sgn.train.inference import Inference
+
+    names = names_of(models)
+    paths = [checkpoint.locate(name) for name in names]
+    check_outputs([json], [data, *paths])
+    device, members = prepare_device(device, threads), [checkpoint.load(path) for path in paths]
+    networks, task = [member.network for member in members], members[0].network.task
+    weights = ensemble_weights(
+        [(name, n.task, n.config.streams) for name, n in zip(names, networks, strict=True)], weights
+    )
+    trained_on = [member.trained_on for member in members]
+    dataset = matched(open_dataset(path_or_array(data), protocol or task.protocol, up), task)
+    dataset = without_trained_subjects(dataset, task, trained_on)
+    clips, backends, votes = dataset.for_evaluation(limit), [backend or m.trained_in for m in members], []
+    for path, network, arithmetic in zip(paths, networks, backends, strict=True):
+        with blaming(path):
+            inference = Inference(network, arithmetic, device)
+        votes.append(inference.predict(clips))
+    about = results.About(names, backends, dataset, sum(network.parameter_count() for network in networks))
+    report = Report(results.evaluation(about, combine(votes, weights), task.class_names, trained_on))
+    if len(networks) == 1 and isinstance(networks[0], Baseline):
+        report.update(results.baseline_cost(*count_operations(networks[0], clips), len(clips)))
+    if json:
+        results.write_json(Path(json), report)
+    return report

@@ -1,0 +1,96 @@
+"""sgn-export as a function."""
+
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal
+
+from signal_sgn.api.arguments import Count, Name, checked
+from signal_sgn.api.models import open_model
+from signal_sgn.deploy.deployment import Deployment, deploy
+from signal_sgn.deploy.lava_folder import write_lava_folder
+from signal_sgn.deploy.mapping import check_budget
+from signal_sgn.deploy.profile import load_profile
+from signal_sgn.deploy.reorder import Order, reorder
+from signal_sgn.deploy.segments import write_segments
+from signal_sgn.errors import InputError, blaming
+from signal_sgn.files import check_writable
+from signal_sgn.graph.graph import Arithmetic, Model
+from signal_sgn.graph.nir_file import write_model
+from signal_sgn.report import accounts, terminal_accounts
+
+_ENDINGS = {"nir": ".nir", "onnx": ".onnx", "lava": "-lava", "segments": "-segments", "host": "-host"}
+
+
+@dataclass(frozen=True)
+class Exported:
+    path: Path
+    summary: str  # the split between host and chip, what crosses it, and the cores needed
+
+    def __str__(self) -> str:
+        return self.summary
+
+
+@checked
+def export(
+    model: Name,
+    to: Literal["nir", "onnx", "lava"] = "nir",
+    out: Name | None = None,
+    *,
+    segments: bool = False,
+    host_only: bool = False,
+    backend: Arithmetic | None = None,
+    order: Order = "spikes-first",
+    profile: Name = "loihi2",
+    max_cores: Count | None = None,
+    max_chips: Count | None = None,
+) -> Exported:
+    """Write a model as a NIR file, an ONNX file, or a folder that runs in Lava."""
+    for option, value, target in (
+        ("segments", segments, "nir"),
+        ("host-only", host_only, "onnx"),
+        ("backend", backend, "onnx"),
+    ):
+        if value and to != target:
+            raise InputError(f"--{option} goes with --to {target}")
+    if to == "onnx" and not find_spec("onnx"):
+        raise InputError("--to onnx needs the onnx extra: pip install '.[onnx]' in the signal-sgn checkout")
+    form = "segments" if segments else "host" if host_only else to
+    hardware, (opened, source) = load_profile(str(profile)), open_model(str(model))
+    path = Path(out or Path(model).with_name(Path(model).stem + _ENDINGS[form]))
+    if form in ("nir", "onnx"):
+        check_writable(path, source)
+    elif source.resolve().is_relative_to(path.resolve()):
+        raise InputError(f"{path}: holds this command's input; choose another output")
+    arithmetic = "loihi" if form == "lava" else backend or opened.trained_in
+    with blaming(source):
+        deployment = deploy(opened.graph, arithmetic, hardware, "paper" if segments else order)
+    if form == "lava" or max_cores or max_chips:
+        check_budget([deployment.mapping], max_cores, max_chips)
+    lines = [
+        f"Wrote {path}: {_write(form, opened, deployment, path)}\n",
+        f"{terminal_accounts.split(deployment.graph)}\n",
+        terminal_accounts.fit(accounts.fit([deployment.mapping])),
+    ]
+    if deployment.graph.lowered and opened.trained_in == "float":
+        lines.append("It was trained in float: sgn-sim --backend loihi shows what the rounding has cost.")
+    return Exported(path, "\n".join(lines))
+
+
+def _write(form: str, model: Model, deployment: Deployment, out: Path) -> str:
+    """Returns what was written, in a few words."""
+    netlist = deployment.mapping.netlist
+    if form == "nir":
+        write_model(replace(model, graph=reorder(model.graph, deployment.order)), out)
+        return f"the chip's part in stock nodes and the host's in metadata, trained in {model.trained_in}"
+    if form == "segments":
+        return f"{len(write_segments(model, out))} plain graphs, in float"
+    if form == "lava":
+        return f"Lava Processes, and {len(write_lava_folder(netlist, model.task, out))} netx chain(s)"
+    from signal_sgn.deploy.onnx.writer import write_host_stages, write_network
+
+    arithmetic = "the chip's integers" if deployment.graph.lowered else "float32"
+    if form == "host":
+        return f"{len(write_host_stages(netlist, model.task, out))} host stages, in {arithmetic}"
+    write_network(deployment.graph, model.task, out)
+    return f"the whole network, in {arithmetic}"

@@ -1,0 +1,58 @@
+"""sgn-figures as a function."""
+
+from pathlib import Path
+from typing import Literal
+
+from signal_sgn.api.arguments import Count, Data, Name, checked, path_or_array
+from signal_sgn.errors import InputError
+from signal_sgn.files import replacing_folder
+from signal_sgn.skeletons.datasets import open_dataset
+from signal_sgn.skeletons.layouts import plain_name
+from signal_sgn.skeletons.posture import Axis
+from signal_sgn.skeletons.selection import matched
+from signal_sgn.skeletons.synthetic import synthetic_dataset
+
+
+@checked
+def figures(
+    model: Name,
+    data: Data | None = None,
+    out: Name | None = None,
+    *,
+    clip: str | None = None,
+    step: Count | None = None,
+    joint: str | None = None,
+    format: Literal["png", "svg", "pdf"] = "png",
+    up: Axis | None = None,
+) -> list[Path]:
+    """Draw those of the paper's Figures 4 to 10 that a checkpoint has the modules for. Returns the files."""
+    from signal_sgn.model import checkpoint
+    from signal_sgn.report.figures import write_figures
+    from signal_sgn.report.figures.insides import look_inside
+
+    saved = checkpoint.load(checkpoint.locate(str(model)))
+    task, folder = saved.network.task, Path(out or f"{Path(model).stem}-figures")
+    if saved.network.config.backbone != "graph":
+        raise InputError(f"{model}: has no graph backbone, and so nothing that the paper's figures show")
+    dataset = (
+        synthetic_dataset(task.layout)
+        if data is None
+        else open_dataset(path_or_array(data), task.protocol, up)
+    )
+    dataset = matched(dataset, task)
+    sources = [s for s in (*dataset.test, *dataset.train) if clip in (None, s.name)]
+    if not sources or (clip and len(sources) > 1):
+        raise InputError(
+            f"{dataset.description}: has {len(sources)} clips named {clip}; give one clip's file"
+        )
+    joints = list(map(plain_name, task.layout.joint_names))
+    if joint and plain_name(joint) not in joints:
+        raise InputError(f"{model}: has no joint {joint}; it has {', '.join(task.layout.joint_names):.400}")
+    if step and step > task.frames:
+        raise InputError(f"{model}: has {task.frames} steps, not {step}")
+    insides = look_inside(
+        saved, sources[0], (step or task.frames // 2) - 1, joints.index(plain_name(joint)) if joint else None
+    )
+    with replacing_folder(folder) as scratch:
+        names = write_figures(insides, scratch, format)
+    return [folder / name for name in names]

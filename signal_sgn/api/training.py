@@ -1,0 +1,96 @@
+"""sgn-train as a function."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from signal_sgn.api.arguments import Count, Name, checked
+from signal_sgn.api.outcome import Report
+from signal_sgn.errors import InputError
+from signal_sgn.report import results, terminal
+from signal_sgn.skeletons.posture import Axis
+from signal_sgn.skeletons.sources import Protocol
+from signal_sgn.skeletons.streams import Stream
+
+Preset = Literal["paper", "edge", "tiny", "baseline"]
+
+
+@checked
+def train(
+    data: Name,
+    out: Name,
+    *,
+    resume: bool = False,
+    device: str = "auto",
+    threads: Count | None = None,
+    **options: Any,
+) -> Report:
+    """Train a network, printing its progress. Returns its accuracy on the test split.
+
+    `options` are those of `to_request`.
+    """
+    from signal_sgn.train import run
+    from signal_sgn.train.cluster import joined
+    from signal_sgn.train.devices import prepare_device
+    from signal_sgn.train.inference import Inference
+    from signal_sgn.train.plan import plan
+
+    request, files = to_request(data, **options), run.RunFiles(Path(out))
+    with joined(prepare_device(device, threads)) as cluster:
+        with cluster.leader_first():
+            planned = plan(request, files, resume)
+        if cluster.leads:
+            print(terminal.training(planned, cluster.device, cluster.size), flush=True)
+        finished = run.train(planned, files, cluster)
+    test = planned.data.test if cluster.leads else ()
+    predictions = Inference(finished.network, finished.trained_in, cluster.device).predict(test)
+    report = Report(results.scores(predictions, planned.data.task.class_names, [finished.trained_on]))
+    if cluster.leads:
+        print(f"Wrote {files.out} and {files.metrics}\n{report if test else 'The data has no test split.'}")
+    return report
+
+
+@checked
+def to_request(
+    data: Name,
+    *,
+    preset: Preset | None = None,
+    recipe: Preset | Literal["fine-tune"] | None = None,
+    frames: Count | None = None,
+    start_from: Name | None = None,
+    quantise: Name | None = None,
+    teachers: Sequence[Name] = (),
+    variant: str | None = None,
+    stream: Stream | None = None,
+    protocol: Protocol | None = None,
+    up: Axis | None = None,
+    **settings: Any,
+) -> Any:
+    """`settings` are fields of ModelConfig, Recipe and Augmentation, such as epochs, seed or widths."""
+    from signal_sgn.model.config import ModelConfig
+    from signal_sgn.model.variants import changes_of
+    from signal_sgn.skeletons.augment import Augmentation
+    from signal_sgn.train.plan import Request
+    from signal_sgn.train.recipe import Recipe
+
+    model, schedule, augmentation = (
+        {key: settings.pop(key) for key in list(settings) if key in kind.model_fields}
+        for kind in (ModelConfig, Recipe, Augmentation)
+    )
+    if settings:
+        raise InputError(f"{next(iter(settings))}: no such setting; docs/training.md lists them")
+    if start_from and quantise:
+        raise InputError("give start_from or quantise, not both")
+    return Request(
+        data=Path(data),
+        protocol=protocol,
+        up=up,
+        preset=preset,
+        recipe_name=recipe,
+        frames=frames,
+        start_from=str(start_from or quantise or "") or None,
+        quantise=bool(quantise),
+        teachers=list(map(str, teachers)),
+        model=(changes_of(variant) if variant else {}) | model | ({"streams": (stream,)} if stream else {}),
+        recipe=schedule | ({"augmentation": augmentation} if augmentation else {}),
+    )

@@ -1,0 +1,26 @@
+"""The paper's Figures 4 to 10. A figure of a module that the network lacks is not drawn."""
+
+from pathlib import Path
+
+from signal_sgn.report.drawing import styled
+from signal_sgn.report.figures import attention, learned
+from signal_sgn.report.figures.insides import Insides
+
+_FIGURES = {
+    "04-topology": learned.topologies,
+    "05-windows": learned.windows,
+    "06-attention": attention.on_the_skeleton,
+    "07-neighbours": attention.neighbours,
+    "08-scores": attention.scores,
+    "09-shifts": attention.shifts,
+    "10-wavelets": learned.wavelets,
+}
+
+
+def write_figures(insides: Insides, folder: Path, ending: str) -> list[str]:
+    """Returns the files' names."""
+    with styled():
+        drawn = {f"{name}.{ending}": figure for name, draw in _FIGURES.items() if (figure := draw(insides))}
+        for name, figure in drawn.items():
+            figure.savefig(folder / name, dpi=130)
+    return list(drawn)

@@ -1,0 +1,73 @@
+"""Charts with a row for each class."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from signal_sgn.report.drawing import CHIP, INK, shortened
+from signal_sgn.report.results import Json
+
+_MOST_NAMED = 40  # classes, past which they go by number
+_MOST_DRAWN = 1000
+
+
+def _tall_figure(rows: int, width: float, margin: float) -> Figure:
+    return Figure(figsize=(width, margin + 0.32 * min(rows, _MOST_NAMED // 2)))
+
+
+def _ticks(document: Json, classes: list[int]) -> tuple[range, list[str]]:
+    every = -(-len(classes) // _MOST_NAMED)
+    return range(0, len(classes), every), [shortened(document["class_names"][n]) for n in classes[::every]]
+
+
+def confusion(document: Json) -> Figure | None:
+    pairs = [(clip["label"], clip["prediction"]) for clip in document["clips"] if clip["label"] is not None]
+    classes, positions = np.unique(np.array(pairs, int), return_inverse=True)
+    if not 0 < len(classes) <= _MOST_DRAWN:
+        return None
+    counts = np.zeros((len(classes), len(classes)), int)
+    np.add.at(counts, tuple(positions.reshape(-1, 2).T), 1)
+    shares = counts / counts.sum(axis=1, keepdims=True).clip(min=1)
+    figure = _tall_figure(len(classes), 7.5, 2.2)
+    axes = figure.subplots()
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
+    for label, choice in np.argwhere(counts) if len(classes) <= _MOST_NAMED // 2 else ():
+        colour = "white" if shares[label, choice] > 0.5 else INK
+        axes.text(choice, label, str(counts[label, choice]), ha="center", va="center", color=colour)
+    axes.set_xticks(*_ticks(document, classes.tolist()), rotation=40, ha="right")
+    axes.set_yticks(*_ticks(document, classes.tolist()))
+    axes.set(xlabel="Predicted", ylabel="Labelled")
+    return figure
+
+
+def energy_by_class(document: Json) -> Figure | None:
+    """By label, or by prediction for clips that have none."""
+    if not document["class_names"]:
+        return None
+    clips = document["clips"]
+    owners = np.array([clip["prediction"] if clip["label"] is None else clip["label"] for clip in clips])
+    classes = np.unique(owners).tolist()
+    figure = _tall_figure(len(classes), 10, 1)
+    for axes, account in zip(figure.subplots(1, 2, sharey=True), ("counted", "chip"), strict=True):
+        energies = np.array([clip["energy_mj"][account] for clip in clips])
+        means, spreads = ([reduce(energies[owners == n]) for n in classes] for reduce in (np.mean, np.std))
+        axes.barh(range(len(classes)), means, 0.7, xerr=spreads, color=CHIP, ecolor=INK)
+        axes.set_yticks(*_ticks(document, classes))
+        axes.set(
+            xlabel=f"{account} mJ per clip, with its standard deviation", ylim=(len(classes) - 0.5, -0.5)
+        )
+    return figure
+
+
+def timeline(document: Json) -> Figure | None:
+    if "timeline" not in document:
+        return None
+    actions = document["timeline"]["actions"]
+    names = list(dict.fromkeys(action["name"] for action in actions))
+    figure = _tall_figure(len(names), 10, 0.8)
+    axes = figure.subplots()
+    for row, name in enumerate(names):
+        spans = [(a["start"], a["end"] - a["start"]) for a in actions if a["name"] == name]
+        axes.broken_barh(spans, (row - 0.35, 0.7), color=CHIP)
+    axes.set_yticks(range(len(names)), list(map(shortened, names)))
+    axes.set(xlabel="Seconds", xlim=(0, actions[-1]["end"]), ylim=(len(names) - 0.5, -0.5))
+    return figure

@@ -1,0 +1,107 @@
+"""The HTML report, in headless Chromium."""
+
+import base64
+import os
+import shutil
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from signal_sgn.model import checkpoint
+from tests.support.commands import report
+from tests.support.networks import UCLA_TASK, lively_network
+from tests.support.nir_graphs import chain, lif
+from tests.support.recordings import motion, save_csv
+
+QUIET = "--disable-background-networking --disable-component-update --disable-sync --disable-quic"
+HOSTILE = "</script><img src=x onerror=alert(1)> $\\frac$ {{7*7}} \x07 步"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not program:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=QUIET.split())
+
+
+@contextmanager
+def opened(browser, folder, *arguments):
+    """Fails if the page logs anything, fetches anything or has an image that does not decode."""
+    document = report(folder, "sgn-sim", *arguments, "--html", folder / "report.html")
+    page, heard, address = (
+        browser.new_page(viewport={"width": 1280, "height": 720}),
+        [],
+        (folder / "report.html").as_uri(),
+    )
+    for event in ("console", "pageerror", "dialog"):
+        page.on(event, lambda message: heard.append(message))
+    page.on("request", lambda request: request.url == address or heard.append(request.url))
+    page.goto(address)
+    yield page, document
+    assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
+    assert heard == []
+    page.close()
+
+
+def words_in(page, chart):
+    return base64.b64decode(page.locator(f"#{chart}").get_attribute("src").partition(",")[2]).decode()
+
+
+def test_the_report_on_real_clips(browser, ucla, tmp_path):
+    with opened(browser, tmp_path, "ucla-edge", "--data", ucla, "--limit", 40) as (page, document):
+        box, first_screen = page.locator("#answers").bounding_box(), page.inner_text("#answers")
+        assert box["y"] + box["height"] <= 720
+        energies = [f"{mj:.5f}" for mj in document["energy_mj"].values()]
+        for answer in (f"{document['accuracy']:.1%}", *energies, "Yes, one chip", "need MACs"):
+            assert answer in first_screen
+        charts = "to_counted to_chip split cores confusion by_class raster"
+        assert page.evaluate("[...document.images].map((image) => image.id)") == charts.split()
+        assert all(energy in words_in(page, "to_counted") for energy in energies[:2])
+
+        by_macs = sorted(document["layers"], key=lambda layer: -layer["mac"])
+        page.get_by_role("button", name="MACs").click()
+        assert page.locator("#layers td:nth-child(2)").all_inner_texts() == [row["name"] for row in by_macs]
+        page.get_by_role("button", name="MACs").click()
+        expect(page.locator("#layers tr:last-child td:nth-child(2)")).to_have_text(by_macs[0]["name"])
+
+        page.wait_for_function("() => Number(document.getElementById('step').value) > 1")
+        frames = set()
+        for step in ("0", "15"):
+            page.fill("#step", step)
+            frames.add(page.evaluate("document.getElementById('skeleton').toDataURL()"))
+        assert (len(frames), page.inner_text("#position"), page.inner_text("#play")) == (2, "16 / 16", "Play")
+
+        provenance = page.inner_text("#provenance")
+        assert all(
+            fact in provenance
+            for fact in (*document["model_sha256"], ucla.name, "loihi2", document["signal_sgn"])
+        )
+        assert str(ucla.parent) not in page.content()
+
+
+def test_users_text_stays_text(browser, tmp_path):
+    task = UCLA_TASK.changed(class_names=(HOSTILE, f"2{HOSTILE}"))
+    checkpoint.save(checkpoint.Checkpoint(lively_network(task=task)), model := tmp_path / "<i onclick=x>.pt")
+    recording = save_csv(tmp_path / "<b onclick=x>.csv", motion("walk"))
+    with opened(browser, tmp_path, model, "--data", recording, "--window", 1, "--fps", 20) as (page, _):
+        assert page.inner_text("h1") == model.name
+        assert "<img src=x onerror=alert(1)> $\\frac$ {{7*7}}" in page.inner_text("body")
+        assert page.locator("[onerror], [onclick]").count() == 0
+        assert "&lt;/script&gt;" in words_in(page, "timeline")
+
+
+def test_an_ensemble_on_synthetic_clips(browser, tmp_path, tiny_checkpoint):
+    with opened(browser, tmp_path, "ucla-edge", tiny_checkpoint) as (page, _):
+        assert "synthetic" in page.inner_text("#accuracy")
+        assert "model2" in words_in(page, "split")
+
+
+def test_another_tools_graph(browser, tmp_path):
+    np.save(tmp_path / "x.npy", np.ones((50, 3)))
+    graph = chain(tmp_path, (3,), lif((3,)))
+    with opened(browser, tmp_path, graph, "--input", tmp_path / "x.npy", "--dt", 1e-4) as (page, _):
+        assert (page.locator("#raster").count(), page.locator("#skeleton").count()) == (1, 0)
