@@ -19,6 +19,8 @@ from signal_sgn.train.data import TrainingData
 from signal_sgn.train.energy_penalty import metering
 from signal_sgn.train.recipe import Recipe
 
+_BATCHES_REMEMBERED = 10  # torch's own momentum is one over this
+
 
 def make_optimiser(network: Classifier, recipe: Recipe) -> Optimizer:
     """Only convolutions and the classifier decay: not topologies, windows, gains or biases."""
@@ -30,6 +32,14 @@ def make_optimiser(network: Classifier, recipe: Recipe) -> Optimizer:
     if recipe.optimiser == "sgd":
         return SGD(groups, recipe.learning_rate, momentum=0.9, nesterov=True)
     return AdamW(groups, recipe.learning_rate, fused=True)
+
+
+def _set_momentum(network: Classifier, step: int) -> None:
+    """The first batches replace a batch norm's starting variance, which is far above that of motion."""
+    if step < _BATCHES_REMEMBERED:
+        for module in network.modules():
+            if isinstance(module, torch.nn.BatchNorm1d | torch.nn.BatchNorm2d):
+                module.momentum = 1 / (step + 1)
 
 
 @dataclass(frozen=True)
@@ -56,6 +66,7 @@ class Trainer:
             readings = stack.enter_context(metering(network)) if recipe.energy_weight else []
             for number, batch in enumerate(batches):
                 moment = epoch + (number + 0.5) / len(batches)
+                _set_momentum(network, epoch * len(batches) + number)
                 drawn = self.data.draw(batch[cluster.rank :: cluster.size], recipe, epoch)
                 clips, labels = (torch.from_numpy(array).to(cluster.device) for array in drawn)
                 logits = forward_as_on_chip(network, clips, shared) if for_chip else shared(clips)

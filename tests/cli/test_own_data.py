@@ -91,7 +91,9 @@ def test_fine_tuning_keeps_what_still_applies(tmp_path, has_own_layout):
 
 def test_the_python_interface_does_each_step(tmp_path):
     folder = write_class_folders(tmp_path / "own", layout=None)
-    scores = api.train(folder, tmp_path / "own.pt", start_from="ucla-edge", epochs=12, test_subjects=[1, 2])
+    scores = api.train(
+        folder, tmp_path / "own.pt", start_from="ucla-edge", epochs=10, batch_size=3, test_subjects=[1, 2]
+    )
     assert (scores["correct"], scores["labelled"]) == (6, 6)
     simulated = api.simulate(api.export(tmp_path / "own.pt").path, folder, verify=tmp_path / "own.pt")
     simulated.check()

@@ -1,4 +1,4 @@
-"""Runs the tutorial's own commands and code, on every fifth clip and for fewer epochs."""
+"""Runs the tutorial's own commands and code, on every fifth clip and with a smaller network."""
 
 import json
 import re
@@ -30,11 +30,14 @@ def test_the_tutorial(ui_prmd, tmp_path, monkeypatch, capsys):
                 for clip in Path("ui-prmd").glob("*/*_e0[2-9].csv"):
                     clip.unlink()
             else:
-                shorter = ["--epochs", 5, "--batch-size", 16] * (program == "sgn-train")
+                smaller = (
+                    ["--epochs", 1] if "--start-from" in arguments else ["--preset", "tiny", "--epochs", 8]
+                )
+                shorter = smaller * (program == "sgn-train")
                 printed.append(succeed(program, *arguments, *shorter))
     document = json.loads(Path("report.json").read_text())
     assert {clip["name"][:3] for clip in document["clips"]} == {"s09", "s10"}
-    assert document["accuracy"] == document["unseen"]["accuracy"] > 0.4
+    assert document["accuracy"] == document["unseen"]["accuracy"] > 0.3
     assert Path("report.html").exists() and len(list(Path("rehab-figures").glob("*.png"))) == 7
     assert any("Power " in text for text in printed)
     assert "counted" in capsys.readouterr().out

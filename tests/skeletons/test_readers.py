@@ -44,7 +44,7 @@ def saved_by_someone(xyz, rng):
     }
     for name in rng.permutation(list(clocks))[: rng.integers(3)]:
         rows, names = [[clock, *row] for clock, row in zip(clocks[name], rows, strict=True)], [name, *names]
-    delimiter = rng.choice([",", ";", "\t", ", "])
+    delimiter = str(rng.choice([",", ";", "\t", ", "]))
     is_quoted = sometimes()
     if sometimes() and (is_quoted or "," not in delimiter):
         rows = [[cell.replace(".", ",") for cell in row] for row in rows]
@@ -57,7 +57,7 @@ def saved_by_someone(xyz, rng):
     lines = [delimiter.join(f'"{cell}"' if is_quoted else cell for cell in row) + end for row in rows]
     for _ in range(rng.integers(3)):
         lines.insert(rng.integers(len(lines) + 1), rng.choice(["", "  ", delimiter * (len(names) - 1)]))
-    newline = rng.choice(["\n", "\r\n", "\r"])
+    newline = str(rng.choice(["\n", "\r\n", "\r"]))
     return (newline.join(lines) + newline * rng.integers(3)).encode(
         rng.choice(["utf-8", "utf-8-sig", "cp1252"])
     )

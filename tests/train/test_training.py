@@ -260,3 +260,11 @@ def test_two_processes_on_loopback_take_the_steps_of_one(clips_folder, tiny_chec
     start, one, two = (weights(path) for path in (tiny_checkpoint, tmp_path / "one.pt", tmp_path / "two.pt"))
     for name in ("encoder.conv.weight", "block1.graph.topologies", "classifier.weight"):
         assert (two[name] - one[name]).norm() < 0.01 * (one[name] - start[name]).norm()
+
+
+def test_a_short_run_learns_the_small_variance_of_motion(clips_folder, tmp_path):
+    succeed(
+        "sgn-train", "--data", clips_folder, "--out", tmp_path / "a.pt", "--preset", "tiny", "--epochs", 1
+    )
+    variance = checkpoint.load(tmp_path / "a.pt").network.encoder.norm.running_var.view(20, 3, 3)
+    assert variance[:, 2].max() < 0.02
