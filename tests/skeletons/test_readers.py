@@ -137,7 +137,11 @@ def edited(row, column, cell):
         (edited(3, 5, '"1,234"'), "line 4: numbers have both points and commas"),
         (table(row[:-1] for row in cells_of(XYZ)), "line 1: its 11 columns are not x, y and z"),
         (table([NAMES[:-1], *cells_of(XYZ)]), "line 2: has 12 columns, but its header has 11"),
-        (table([NAMES[0::3] + NAMES[1::3] + NAMES[2::3], *cells_of(XYZ)]), "'belly_x' where y belongs"),
+        (
+            table([[NAMES[3], *NAMES[1:3], NAMES[0], *NAMES[4:]], *cells_of(XYZ)]),
+            "joints in one order for one axis",
+        ),
+        (table(row[:-1] for row in [NAMES, *cells_of(XYZ)]), "no z column for 'foot'"),
         (
             table([str(n + 20 * (n > 4)), *row] for n, row in enumerate(cells_of(XYZ))),
             "line 6: the frame number",
@@ -162,6 +166,14 @@ def test_an_array_is_refused_for_objects_or_a_false_size():
 def test_the_header_that_pandas_makes_up_is_no_frame():
     rows = [["", *map(str, range(12))], *([str(n), *row] for n, row in enumerate(cells_of(XYZ)))]
     assert np.array_equal(read(table(rows)).xyz[:, 0], XYZ)
+
+
+def test_a_header_picks_out_the_coordinates():
+    by_axis = [*range(2, 12, 3), *range(0, 12, 3), *range(1, 12, 3)]
+    header, *rows = ([row[column] for column in by_axis] for row in [NAMES, *cells_of(XYZ)])
+    clip = read(table([[*header, "activity"], ["-"] * 13, *([*row, "walking"] for row in rows)]))
+    assert np.array_equal(clip.xyz[:, 0], XYZ)
+    assert clip.notes == ("1 column(s) are not read: activity",)
 
 
 STEADY = 1 + np.arange(30.0)[:, None, None] / 8 + np.arange(12).reshape(4, 3) / 8

@@ -9,12 +9,12 @@ import numpy as np
 from signal_sgn.errors import InputError
 from signal_sgn.skeletons.clips import MAX_FRAMES, Clip
 from signal_sgn.skeletons.readers.coordinates import MAX_GAP, to_clip
+from signal_sgn.skeletons.readers.table_header import is_clock, named_joints, seconds_in
 from signal_sgn.skeletons.readers.table_rows import Row, is_frame, number, rows_of
+from signal_sgn.skeletons.sources import listed
 
-_CLOCK_NAME = re.compile(r"(|#|n|t|id|index|unnamed.*|ms|seconds?|(frame|time).*|t ?[(\[_].*)", re.IGNORECASE)
-_AXIS_NAME = re.compile(r".*[xyz]|[xyz].*", re.IGNORECASE)
-_UNIT = re.compile(r"\s*[(\[].*[)\]]$")
 _MOST_CLOCKS = 3
+_FRAME_RATES = (5, 1000)  # outside these, a time column's unit is in doubt
 
 
 def parse_table(name: str, content: bytes) -> Clip:
@@ -23,11 +23,12 @@ def parse_table(name: str, content: bytes) -> Clip:
     for first in rows:
         if is_frame(first):
             break
-        above.append(first)
+        above.append(first.cells)
     else:
         raise InputError("holds no row of numbers")
-    header = next((row for row in reversed(above) if sum(map(bool, row.cells)) > len(first.cells) / 2), None)
-    frames = _Frames(header, first)
+    # A title is narrower than a header, and a row of units repeats itself.
+    wide = [cells for cells in above if sum(map(bool, cells)) > len(first.cells) / 2]
+    frames = _Frames(max(wide, key=lambda cells: len(set(cells)), default=[]), first)
     for row in chain([first], rows):
         frames.add(row)
     if not text.endswith(("\n", "\r")):
@@ -36,83 +37,89 @@ def parse_table(name: str, content: bytes) -> Clip:
 
 
 class _Frames:
-    def __init__(self, header: Row | None, first: Row) -> None:
-        self._first, self._names = first, _trimmed(header.cells) if header else []
-        self._values: list[np.ndarray] = []
-        self._lines: list[int] = []
-        self._text: dict[int, tuple[int, str]] = {}  # by column, the first cell that is no number
-        self._marks: dict[str, int] = {}  # each decimal mark, and the first line with it
-        self._ends: list[str] = []
-        self._empty: list[int] = []
+    def __init__(self, header: list[str], first: Row) -> None:
+        self._first, self._names = first, _trimmed(header)
         if header and not len(_trimmed(first.cells)) <= len(self._names) <= len(first.cells):
             raise InputError(
                 f"line {first.line}: has {len(first.cells)} columns, but its header has {len(self._names)}"
             )
+        self._joints = named_joints(self._names)
+        self._surely_coordinates = (
+            self._joints.columns if self._joints else range(_MOST_CLOCKS, len(first.cells))
+        )
+        self._values: list[np.ndarray] = []
+        self._lines: list[int] = []
+        self._last_cells: list[str] = []
+        self._empty_lines: list[int] = []
+        self._text: dict[int, tuple[int, str]] = {}  # by column, the first cell that is no number
+        self._marks: dict[str, int] = {}  # each decimal mark, and the first line with it
 
     def add(self, row: Row) -> None:
-        line, cells = row
+        (line, cells), width = row, len(self._first.cells)
         if not any(cells):
-            self._empty += [line] * (len(cells) > 1)
+            self._empty_lines += [line] * (len(cells) > 1)
             return
-        if len(cells) != len(self._first.cells):
+        if len(cells) != width:
+            cut = "; it may be cut off" * (len(cells) < width)
             raise InputError(
-                f"line {line}: has {len(cells)} columns, but line {self._first.line} has "
-                f"{len(self._first.cells)}" + "; it may be cut off" * (len(cells) < len(self._first.cells))
+                f"line {line}: has {len(cells)} columns, but line {self._first.line} has {width}{cut}"
             )
         if len(self._lines) == MAX_FRAMES:
             raise InputError(f"line {line}: past the limit of {MAX_FRAMES:,} frames")
         values = list(map(number, cells))
-        for column in (
-            (column for column, value in enumerate(values) if value is None) if None in values else ()
-        ):
-            self._text.setdefault(column, (line, cells[column]))
-        coordinates = "".join(cells[_MOST_CLOCKS:])
-        self._marks = {mark: line for mark in ".," if mark in coordinates} | self._marks
+        if None in values:
+            self._text = {n: (line, cells[n]) for n in range(width) if values[n] is None} | self._text
+        written = "".join([cells[column] for column in self._surely_coordinates])
+        self._marks = {mark: line for mark in ".," if mark in written} | self._marks
         self._values.append(np.array(values, np.float64))
         self._lines.append(line)
-        self._ends.append(cells[-1])
+        self._last_cells.append(cells[-1])
 
     def check_last_number(self) -> None:
         """A file cut inside its last number still has all of its columns, but too few digits."""
-        *earlier, last = (len(re.sub(r"^[^.,]*", "", cell)) if cell else -1 for cell in self._ends)
+        *earlier, last = (len(re.sub(r"^[^.,]*", "", cell)) if cell else -1 for cell in self._last_cells)
         if len(earlier) > 2 and last < min(earlier) and (last < 0 or len(set(earlier)) == 1):
             raise InputError(f"line {self._lines[-1]}: cut off in its last number")
 
     def to_clip(self, name: str) -> Clip:
         table = np.array(self._values)
-        table = table[:, : len(self._names) or table.shape[1] - (not any(self._ends))]
-        clocks = self._count_clocks(table)
-        for column, (line, cell) in self._text.items():
-            if column >= clocks:
+        width = len(self._names) or table.shape[1] - (not any(self._last_cells))
+        columns = (
+            self._joints.columns if self._joints else list(range(self._count_clocks(table[:, :width]), width))
+        )
+        others = sorted(set(range(width)) - set(columns))
+        clocks = [column for column in others if not self._joints or is_clock(self._names[column])]
+        for column, (line, cell) in sorted(self._text.items(), key=lambda item: item[1][0]):
+            if column not in others:
                 raise InputError(f"line {line}: {cell!r:.40} in column {column + 1} is not a number")
         if len(self._marks) > 1:
             raise InputError(
                 f"line {max(self._marks.values())}: numbers have both points and commas, so one may be a "
                 "thousands mark; save them without"
             )
-        notes = self._skipped_rows()
+        unread = [self._names[column] for column in others if column not in clocks]
+        notes = self._skipped_rows() + (f"{len(unread)} column(s) are not read: {listed(unread)}",) * bool(
+            unread
+        )
         table, lines = self._with_lost_frames(table, clocks)
-        clip = to_clip(name, table[:, clocks:], lines)
+        clip = to_clip(name, table[:, columns], lines)
         return replace(
             clip,
-            joint_names=_joint_names(self._names[clocks:]),
-            frame_rate=self._frame_rate(table[:, :clocks]),
+            joint_names=self._joints.names if self._joints else None,
+            frame_rate=self._frame_rate(table, clocks),
             notes=clip.notes + notes,
         )
 
     def _count_clocks(self, table: np.ndarray) -> int:
-        """The leading columns that count frames or time."""
+        """The leading columns that count frames or time, where no header names the joints."""
         clocks = table.shape[1] % 3
-        if not clocks and self._names and all(map(_CLOCK_NAME.fullmatch, self._names[:_MOST_CLOCKS])):
+        if not clocks and self._names and all(map(is_clock, self._names[:_MOST_CLOCKS])):
             return _MOST_CLOCKS
         for column, values in enumerate(table.T[:clocks]):
-            is_named = self._names and _CLOCK_NAME.fullmatch(self._names[column])
+            is_named = self._names and is_clock(self._names[column])
             is_stamp = ":" in self._text.get(column, (0, ""))[1]
-            if not (
-                is_named
-                or is_stamp
-                or ((np.diff(values) >= 0).all() and (values[-1] > values[0] or len(values) == 1))
-            ):
+            rises = (np.diff(values) >= 0).all() and (values[-1] > values[0] or len(values) == 1)
+            if not (is_named or is_stamp or rises):
                 raise InputError(
                     f"line {self._first.line}: its {table.shape[1]} columns are not x, y and z for each "
                     f"joint, and column {column + 1} is no frame number or time"
@@ -121,20 +128,25 @@ class _Frames:
 
     def _skipped_rows(self) -> tuple[str, ...]:
         """A row of empty cells is a spreadsheet's blank row, or a frame in which nothing was tracked."""
-        inside = [line for line in self._empty if line < self._lines[-1]]
+        inside = [line for line in self._empty_lines if line < self._lines[-1]]
         for line, later in zip(inside, inside[MAX_GAP:], strict=False):
             if later == line + MAX_GAP:
                 raise InputError(f"line {line}: more than {MAX_GAP} rows on end have only empty cells")
         return tuple(f"{len(inside)} row(s) of empty cells skipped, from line {line}" for line in inside[:1])
 
-    def _with_lost_frames(self, table: np.ndarray, clocks: int) -> tuple[np.ndarray, list[int]]:
+    def _with_lost_frames(self, table: np.ndarray, clocks: list[int]) -> tuple[np.ndarray, list[int]]:
         """Where frame numbers skip, the frames between are a gap in tracking."""
-        for steps in np.diff(table[:, :clocks], axis=0).T if len(table) > 2 else ():
-            if np.median(steps) != 1 or (steps % 1).any():
+        whole_numbers = [
+            column
+            for column in clocks
+            if len(table) > 2 and (table[:, column] == table[:, column].round()).all()
+        ]
+        for steps in np.diff(table[:, whole_numbers].clip(-(2**53), 2**53), axis=0).T:
+            if np.median(steps) != 1:
                 continue
-            for row in np.flatnonzero((steps < 1) | (steps > MAX_GAP + 1))[:1]:
+            if len(wrong := np.flatnonzero((steps < 1) | (steps > MAX_GAP + 1))):
                 raise InputError(
-                    f"line {self._lines[row + 1]}: the frame number moves by {steps[row]:g}; "
+                    f"line {self._lines[wrong[0] + 1]}: the frame number moves by {steps[wrong[0]]:g}; "
                     f"frames must be in order, with gaps of at most {MAX_GAP}"
                 )
             repeats = np.array([1, *steps], int)
@@ -143,30 +155,13 @@ class _Frames:
             return whole, np.repeat(self._lines, repeats).tolist()
         return table, self._lines
 
-    def _frame_rate(self, clocks: np.ndarray) -> float | None:
-        """Only from a time column whose name or range leaves no doubt of its unit."""
-        for name, times in zip(self._names, clocks.T, strict=False):
-            if re.match(r"time|t\b|t_|sec|ms", name, re.IGNORECASE) and times[-1] > times[0]:
-                is_ms = re.search(r"(?<![a-z])ms|milli", name, re.IGNORECASE)
-                rate = (len(times) - 1) / (times[-1] - times[0]) * (1000 if is_ms else 1)
-                return float(rate) if 5 <= rate <= 1000 else None
+    def _frame_rate(self, table: np.ndarray, clocks: list[int]) -> float | None:
+        for column in clocks if self._names else ():
+            if (unit := seconds_in(self._names[column])) and table[-1, column] > table[0, column]:
+                rate = (len(table) - 1) / (table[-1, column] - table[0, column]) / unit
+                return float(rate) if _FRAME_RATES[0] <= rate <= _FRAME_RATES[1] else None
         return None
 
 
 def _trimmed(cells: list[str]) -> list[str]:
-    return cells[: max(column for column, cell in enumerate(cells) if cell) + 1]
-
-
-def _joint_names(names: list[str]) -> tuple[str, ...] | None:
-    """From a header such as head_x, head_y, head_z. One that names its axes in another order is refused."""
-    matches = [match for name in names if (match := _AXIS_NAME.fullmatch(_UNIT.sub("", name)))]
-    if not names or len(matches) < len(names):
-        return None
-    for column, match in enumerate(matches):
-        # A name such as x_belly ends in a letter that is not its axis.
-        if "xyz"[column % 3] not in (match[0][0].lower(), match[0][-1].lower()):
-            raise InputError(
-                f"its header has {names[column]!r:.40} where {'xyz'[column % 3]} belongs: "
-                "the columns must be x, y and z for each joint in turn"
-            )
-    return tuple(match[0][:-1] if match[0][-1] in "xX" else match[0][1:] for match in matches[::3])
+    return cells[: max((column + 1 for column, cell in enumerate(cells) if cell), default=0)]

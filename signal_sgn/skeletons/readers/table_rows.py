@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from signal_sgn.errors import InputError
 
-_MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-"}
+_MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
 _FEWEST_COLUMNS = 6  # two joints
 _SAMPLED_LINES = 100
 
