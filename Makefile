@@ -3,8 +3,9 @@ DATA ?=
 
 BIN := .venv/bin
 LAVA := .venv-lava
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
-.PHONY: install demo test lint lava test-lava
+.PHONY: install demo test test-slow lint lava test-lava bench
 
 install: .venv/installed
 
@@ -21,7 +22,10 @@ demo: install
 export DATA
 
 test: install
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) --dist loadfile
+
+test-slow: install
+	$(PYTEST) -m slow
 
 lint: install
 	$(BIN)/ruff check .
@@ -42,3 +46,6 @@ $(LAVA)/installed: requirements-lava.txt
 
 test-lava: install lava
 	SGN_LAVA_PYTHON="$(CURDIR)/$(LAVA)/bin/python" $(BIN)/pytest -m lava
+
+bench: install lava
+	$(BIN)/python -m benchmarks $(if $(DATA),--data "$$DATA")

@@ -21,4 +21,8 @@ def test_imports_run_one_way():
         if stage in ("skeletons", "graph", "deploy", "sim"):
             barred += ["torch", "snntorch", "signal_sgn.model", "signal_sgn.export"]
         for path in (ROOT / stage).rglob("*.py"):
-            assert [name for name in imports(path) if name.startswith(tuple(barred))] == [], path
+            assert [
+                name
+                for name in imports(path)
+                if f"{name}.".startswith(tuple(f"{package}." for package in barred))
+            ] == [], path

@@ -1,6 +1,8 @@
 """What the commands share: argument types, and errors as one line and an exit status."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import signal
@@ -10,6 +12,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from signal_sgn import __version__
+
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class Parser(argparse.ArgumentParser):
@@ -90,6 +94,9 @@ def _weights(text: str) -> list[float]:
 
 def execute(parser: Parser, command: Callable[[argparse.Namespace], None], argv: Sequence[str] | None) -> int:
     arguments = parser.parse_args(argv)
+    # Imports make many objects and no garbage. Collecting among them, and again at exit, slows a short run.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    atexit.register(gc.freeze)
     from signal_sgn.errors import CheckFailed, InputError
 
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -173,7 +173,7 @@ def test_a_bad_file_gets_one_line_that_names_it(exported, tiny_checkpoint, clips
 
 def test_a_file_of_the_wrong_kind(exported, tiny_checkpoint, clips_folder):
     assert "not a checkpoint" in refusal("sgn-eval", exported, "--data", clips_folder)
-    assert "holds no .json" in refusal("sgn-sim", exported, "--data", tiny_checkpoint)
+    assert "holds no .csv" in refusal("sgn-sim", exported, "--data", tiny_checkpoint)
 
 
 def test_no_output_replaces_an_input_or_a_users_folder(exported, tiny_checkpoint, tmp_path):

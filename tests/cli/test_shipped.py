@@ -16,6 +16,15 @@ def test_it_is_small():
     assert checkpoint.locate("ucla-edge").stat().st_size < 2_000_000
 
 
+def test_its_integers_are_pinned(ucla, tmp_path):
+    """Lowering is part of what a checkpoint means, so no release may change them."""
+    document = report(tmp_path, "sgn-sim", "ucla-edge", "--data", ucla)
+    assert (document["correct"], document["events"]["spikes"]) == (427, 34_390_648)
+    assert (document["saturations"], document["fit"]["chips"], document["unseen"]["labelled"]) == (0, 1, 369)
+    assert document["energy_mj"]["counted"] <= 0.03
+
+
+@pytest.mark.slow
 def test_what_was_trained_is_what_runs(ucla, tmp_path):
     succeed("sgn-export", "--to", "nir", "ucla-edge", "-o", tmp_path / "edge.nir")
     document = report(tmp_path, "sgn-sim", tmp_path / "edge.nir", "--data", ucla, "--verify", "ucla-edge")
@@ -26,12 +35,6 @@ def test_what_was_trained_is_what_runs(ucla, tmp_path):
         0,
         464,
     )
-    assert (document["saturations"], document["fit"]["chips"], document["unseen"]["labelled"]) == (0, 1, 369)
-    assert document["accuracy"] >= 0.85
-    assert document["energy_mj"]["counted"] <= 0.03
-    # Lowering is part of what a checkpoint means, so no release may change these integers.
-    assert (document["correct"], document["events"]["spikes"]) == (427, 34_390_648)
-
     in_float = report(tmp_path, "sgn-eval", CHECKPOINTS / "ucla-edge-float.pt", "--data", ucla)
     assert document["accuracy"] >= in_float["accuracy"] - 0.01
 

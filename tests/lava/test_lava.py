@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from signal_sgn.cli.models import open_model
+from signal_sgn.api.models import open_model
 from signal_sgn.deploy.deployment import deploy, runnable
 from signal_sgn.deploy.netlist import build_netlist
 from signal_sgn.deploy.netx import write_netx

@@ -53,6 +53,7 @@ def test_onnx_runtime_gives_torchs_logits_at_any_batch_size(tmp_path, config, ba
         assert np.allclose(runtime.run(None, {"clip": clips[:size]})[0], expected[:size], atol=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["float", "loihi"])
 def test_the_shipped_model_on_the_test_set(ucla, tmp_path, backend):
     succeed("sgn-export", "--to", "onnx", "ucla-edge", "-o", tmp_path / "a.onnx", "--backend", backend)
@@ -85,5 +86,5 @@ def test_the_hosts_stages_alone(tmp_path, backend):
 
 
 def test_without_onnx_the_extra_is_named(tiny_checkpoint, monkeypatch):
-    monkeypatch.setattr("signal_sgn.cli.export.find_spec", lambda name: None)
+    monkeypatch.setattr("signal_sgn.api.exporting.find_spec", lambda name: None)
     assert "the onnx extra" in refusal("sgn-export", "--to", "onnx", tiny_checkpoint)

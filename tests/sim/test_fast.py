@@ -91,7 +91,7 @@ def test_what_cannot_be_proved_safe_takes_the_general_engine():
         assert isinstance(Runner(Graph(nodes, lowered=True)).engine, Engine)
 
 
-@pytest.mark.portable
+@pytest.mark.slow
 def test_the_kernels_are_right_with_no_vector_extension(tmp_path):
     """numba's generic target is plain x86-64 or AArch64: it has neither AVX2 nor mask registers."""
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}

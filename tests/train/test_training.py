@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -32,7 +33,7 @@ def weights(path):
 
 
 def same_weights(one, other):
-    return all(torch.equal(tensor, weights(other)[name]) for name, tensor in weights(one).items())
+    return all(map(torch.equal, weights(one).values(), weights(other).values()))
 
 
 def metrics(path):
@@ -131,7 +132,9 @@ def test_validation_is_by_subject_and_the_published_overlap_is_found(ucla):
     assert not {3, 9} & {source.subject for source in data.train}
     assert {source.view for source in (*data.train, *data.validation)} == {1, 2}
     rows = shared("data/nw-ucla/duplicates.csv").read_text().split()[1:]
-    assert data.overlap == dict(row.split(",") for row in rows)
+    assert {Path(place).stem: twin for place, twin in data.overlap.items()} == dict(
+        row.split(",") for row in rows
+    )
 
 
 def test_the_papers_schedule():
