@@ -3,6 +3,8 @@
 Every signal is [steps, batch, joints, channels], so a 1x1 convolution is one matrix product.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -25,10 +27,7 @@ class Projection(nn.Module):
         return normalised(self.weigh(x), self.norm)
 
     def weigh(self, x: Tensor) -> Tensor:
-        taps, joints = len(self.weight), x.shape[-2]
-        if taps > 1:
-            padded = functional.pad(x, (0, 0, taps // 2, taps // 2))
-            x = torch.cat([padded[..., tap : tap + joints, :] for tap in range(taps)], dim=-1)
+        x = _SideBySide.apply(x, len(self.weight)) if len(self.weight) > 1 else x
         return product(x.flatten(0, -2), self.weight.flatten(0, 1)).unflatten(0, x.shape[:-1])
 
 
@@ -42,3 +41,22 @@ class SpikingLayer(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.lif(self.conv.weigh(x), self.conv.norm)
+
+
+class _SideBySide(torch.autograd.Function):
+    """Each joint's channels between its neighbours'. Autograd would fill a whole tensor for each slice."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, taps: int) -> Tensor:
+        ctx.taps = taps
+        padded = functional.pad(x, (0, 0, taps // 2, taps // 2))
+        return padded.flatten(-2).unfold(-1, taps * x.shape[-1], x.shape[-1]).contiguous()
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
+        by_tap, middle = grads[0].chunk(ctx.taps, dim=-1), ctx.taps // 2
+        grad = by_tap[middle].clone()
+        for away in range(1, middle + 1):
+            grad[..., :-away, :] += by_tap[middle - away][..., away:, :]
+            grad[..., away:, :] += by_tap[middle + away][..., :-away, :]
+        return grad, None

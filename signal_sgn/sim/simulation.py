@@ -21,7 +21,8 @@ from signal_sgn.sim.traffic import Count, TrafficCounter
 from signal_sgn.skeletons.sources import ClipSource
 from signal_sgn.skeletons.task import Task
 
-_PRICED_TOGETHER = 8  # clips
+_PRICED_TOGETHER = 16  # clips
+_DIGIT_BITS = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,11 +127,18 @@ class Meter:
             energy_fj=np.zeros((len(ROWS), nodes), object),
             energy_squares=np.zeros((len(ACCOUNTS), nodes), object),
         )
+        # Squares pass 64 bits, and Python's integers are slow, so they are summed digit by digit.
+        shifts, products = _DIGIT_BITS * np.arange(3), np.zeros((3, 3, len(ACCOUNTS), nodes), np.int64)
         for reading in readings:
             total.clips += reading.results
             total.tallies += reading.tallies
             total.traffic += reading.traffic
             total.energy_fj += reading.energy_fj.sum(axis=0)
-            exact = reading.energy_fj[:, : len(ACCOUNTS)].astype(object)
-            total.energy_squares += (exact * exact).sum(axis=0)
+            digits = reading.energy_fj[:, : len(ACCOUNTS)] >> shifts[:, None, None, None] & (
+                2**_DIGIT_BITS - 1
+            )
+            products += np.einsum("icav,jcav->ijav", digits, digits)
+        total.energy_squares += (
+            products.astype(object) << np.add.outer(shifts, shifts)[..., None, None]
+        ).sum(axis=(0, 1))
         return total

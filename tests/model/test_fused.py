@@ -5,6 +5,7 @@ import torch
 
 from signal_sgn.model.config import ModelConfig
 from signal_sgn.model.fused.product import product
+from signal_sgn.model.layers import Projection
 from signal_sgn.model.neuron import Population, normalised
 
 
@@ -30,6 +31,11 @@ def test_the_product_is_a_matrix_product(left, right, density):
     upstream = torch.randint(-3, 4, plain.shape).float()
     for ours, theirs in zip(*(torch.autograd.grad(y, factors, upstream) for y in (fast, plain)), strict=True):
         assert torch.equal(ours, theirs)
+
+
+def test_a_kernel_along_joints_has_its_true_gradient():
+    x = torch.randn(2, 1, 4, 3, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(Projection(3, 2, taps=3).double().weigh, x)
 
 
 @pytest.mark.parametrize("training", [True, False])

@@ -142,6 +142,13 @@ def test_the_steps_and_layers_sum_exactly(model, backend, order):
         assert sides["std"] == pytest.approx(np.std(by_clip)) != 0
 
 
+def test_a_layers_spread_is_that_of_its_clips(model):
+    clips = as_sources(random_clips(ODD_TASK, 3))
+    alone = [[layer["energy_mj"]["chip"] for layer in report(model, [clip])["layers"]] for clip in clips]
+    spreads = [layer["energy_std_mj"]["chip"] for layer in report(model, clips)["layers"]]
+    assert spreads == pytest.approx(np.std(alone, axis=0).tolist(), abs=1e-18)
+
+
 def test_each_order_reports_what_the_other_really_costs(model):
     clips = as_sources(random_clips(ODD_TASK, 2))
     first, paper = (report(model, clips, order=order)["total_fj"] for order in ("spikes-first", "paper"))
@@ -169,7 +176,7 @@ def test_memory_stays_flat_as_clips_grow(model):
     deployment, (source,) = deploy(model.graph, "loihi", PROFILE), as_sources(random_clips(ODD_TASK, 1))
     simulate(deployment, ODD_TASK, [source])
     peaks = []
-    for count in (32, 160):
+    for count in (64, 256):
         tracemalloc.start()
         simulate(deployment, ODD_TASK, (replace(source) for _ in range(count)))
         peaks.append(tracemalloc.get_traced_memory()[1])

@@ -15,6 +15,7 @@ from signal_sgn.simd import (
     splat,
     store,
     store_chosen,
+    store_first,
     to_bits,
 )
 
@@ -23,13 +24,22 @@ WIDEST_PANEL = 256 if HAS_AVX512 else 128
 WIDE_LANES = 8
 
 
-def panel_lanes(outputs_left: int) -> int:
-    if outputs_left >= WIDEST_PANEL:
+def panel_size(outputs_left: int) -> int:
+    if outputs_left > 128:
         return WIDEST_PANEL
-    return min(outputs_left, 128)
+    return 128 if outputs_left > 64 else 64
 
 
-_panel_lanes = inlined(panel_lanes)
+def paired(panel: np.ndarray) -> np.ndarray:
+    """Two 8-bit weights to a lane: the right half's above, and the left half's below, raised by 128.
+
+    Summing whole lanes and their upper bytes gives both halves' sums, with no widening of each weight.
+    """
+    left, right = np.split(panel.astype(np.int16), 2, axis=-1)
+    return (right << 8) + (left + 128)
+
+
+_panel_size = inlined(panel_size)
 
 
 @inlined
@@ -52,25 +62,25 @@ def _list_events(x: Any, step: int, scratch: int) -> tuple[Any, Any]:
     return cells, starts
 
 
-def _panel_kernel(low: int, high: int) -> Any:
-    """A panel is two vectors, since LLVM keeps only a power of two of lanes in registers."""
-    lanes = low + high
-
+def _panel_kernel(lanes: int) -> Any:
     @inlined
     def add_rows(
         weights: Any, reach: Any, values: Any, cells: Any, first: int, last: int, origin: int
     ) -> Any:
-        left, right, events = splat(np.int16(0), low), splat(np.int16(0), high), 0
+        both = right = splat(np.int16(0), lanes)
+        events = all_spikes = 0
         # LLVM would unroll a counted loop, and then mispredict the end of each part.
         cell, end = np.int64(cells[first]), np.int64(cells[last])
         while cell < end:
             row, spikes = cell - origin, np.int64(values[cell])
-            left += convert(load(weights, row * lanes, low), np.int16) * spikes
-            right += convert(load(weights, row * lanes + low, high), np.int16) * spikes
+            pairs = load(weights, row * lanes, lanes)
+            both += pairs * spikes
+            right += (pairs >> 8) * spikes
             events += reach[row] * spikes
+            all_spikes += spikes
             first += 1
             cell = np.int64(cells[first])
-        return left, right, events
+        return both - (right << 8) - 128 * all_spikes, right, events
 
     @routine
     def panel(op: Any, x: Any, y: Any, step: int, listed: Any, output: int, number: int) -> int:
@@ -84,10 +94,8 @@ def _panel_kernel(low: int, high: int) -> Any:
             op.left,
         )
         rows, out, total = op.joint_taps * width, pointer(frame(y, step), np.int16), 0
-        weights, reach = (
-            pointer(op.weights + output * rows, np.int8),
-            pointer(op.reach + 4 * number * rows, np.int32),
-        )
+        weights = pointer(op.weights + output * rows, np.int16)
+        reach, in_right = pointer(op.reach + 4 * number * rows, np.int32), y.width - output - lanes
         for joint in range(joints):
             # The events of neighbouring joints follow one another, as do the taps' rows.
             first, last = starts[max(joint - side, 0)], starts[min(joint + side + 1, joints)]
@@ -97,47 +105,43 @@ def _panel_kernel(low: int, high: int) -> Any:
             )
             total += events
             if last - first <= safe:
-                store(out, at, left >> down << up)
-                store(out, at + low, right >> down << up)
-                continue
-            wide_left, wide_right = convert(left, np.int32), convert(right, np.int32)
-            for start in range(first + safe, last, safe):
-                left, right, events = add_rows(
-                    weights, reach, values, cells, start, min(start + safe, last), origin
+                left, right = left >> down << up, right >> down << up
+            else:
+                wide_left, wide_right = convert(left, np.int32), convert(right, np.int32)
+                for start in range(first + safe, last, safe):
+                    left, right, events = add_rows(
+                        weights, reach, values, cells, start, min(start + safe, last), origin
+                    )
+                    wide_left += convert(left, np.int32)
+                    wide_right += convert(right, np.int32)
+                    total += events
+                left, right = (
+                    convert(wide_left >> down << up, np.int16),
+                    convert(wide_right >> down << up, np.int16),
                 )
-                wide_left, wide_right = (
-                    wide_left + convert(left, np.int32),
-                    wide_right + convert(right, np.int32),
-                )
-                total += events
-            store(out, at, convert(wide_left >> down << up, np.int16))
-            store(out, at + low, convert(wide_right >> down << up, np.int16))
+            store(out, at, left)
+            store_first(out, at + lanes, right, in_right)
         return total
 
     return panel
 
 
-_panel_32, _panel_64, _panel_96 = _panel_kernel(16, 16), _panel_kernel(32, 32), _panel_kernel(64, 32)
-_panel_128, _panel_256 = _panel_kernel(64, 64), _panel_kernel(128, 128)
+_panel_of_64, _panel_of_128, _panel_of_256 = map(_panel_kernel, (32, 64, 128))
 
 
 @routine
 def spike_conv(op: Any, x: Any, y: Any, step: int, scratch: int) -> int:
-    """The chip's synapses on spikes: 8-bit weights as [panel, tap, channel, lanes], and 16-bit sums."""
+    """The chip's synapses on spikes, with 16-bit sums. `paired` lays out each panel's weights."""
     listed, output, number, events = _list_events(x, step, scratch), np.int64(0), np.int64(0), 0
     while output < y.width:
-        lanes = _panel_lanes(y.width - output)
-        if lanes == 256:
-            events += _panel_256(op, x, y, step, listed, output, number)
-        elif lanes == 128:
-            events += _panel_128(op, x, y, step, listed, output, number)
-        elif lanes == 96:
-            events += _panel_96(op, x, y, step, listed, output, number)
-        elif lanes == 64:
-            events += _panel_64(op, x, y, step, listed, output, number)
+        size = _panel_size(y.width - output)
+        if size == 256:
+            events += _panel_of_256(op, x, y, step, listed, output, number)
+        elif size == 128:
+            events += _panel_of_128(op, x, y, step, listed, output, number)
         else:
-            events += _panel_32(op, x, y, step, listed, output, number)
-        output, number = output + lanes, number + 1
+            events += _panel_of_64(op, x, y, step, listed, output, number)
+        output, number = output + size, number + 1
     return events
 
 

@@ -15,7 +15,7 @@ from signal_sgn.deploy.bounds import Bounds
 from signal_sgn.graph import ops
 from signal_sgn.graph.graph import Graph, Node
 from signal_sgn.graph.signal import Signal
-from signal_sgn.sim.fast.convolutions import WIDE_LANES, panel_lanes
+from signal_sgn.sim.fast.convolutions import WIDE_LANES, paired, panel_size
 from signal_sgn.sim.fast.machine import LANES, Code
 from signal_sgn.sim.fast.values import TARGETS
 
@@ -105,11 +105,11 @@ def _synapses(
 def _spike_conv(op: ops.Conv, source: Signal, unshifted: float) -> Fields:
     weight, panels = padded(padded(op.weight[0], np.int8, axis=1), np.int8), []
     while weight.size:
-        panel, weight = np.split(weight, [panel_lanes(weight.shape[-1])], axis=-1)
-        panels.append(panel)
+        panel, weight = np.split(weight, [size := panel_size(weight.shape[-1])], axis=-1)
+        panels.append(padded(panel, np.int8, multiple=size))
     return {
         "code": Code.SPIKE_CONV,
-        "weights": np.concatenate([panel.ravel() for panel in panels]),
+        "weights": np.concatenate([paired(panel).ravel() for panel in panels]),
         "reach": np.array([np.count_nonzero(panel, axis=-1) for panel in panels], np.int32),
         "joint_taps": op.weight.shape[1],
         "safe": INT32_MAX if unshifted <= INT16_MAX else INT16_MAX // (loihi.WEIGHT_MAX * source.trains),
