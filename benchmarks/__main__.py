@@ -67,7 +67,7 @@ def _measure(title: str, subject: Any, names: list[str], quick: bool) -> dict[st
         if name in _RACES:
             kind, _, peer = name.split("_")
             race = getattr(simulation if kind == "sim" else training, f"against_{peer}")
-            batches = {"sim": ((4, 8), (1, 2, 4, 8, 16)), "train": ((8,), (4, 8, 16, 32))}[kind][not quick]
+            batches = {"sim": ((8,), (1, 2, 4, 8, 16)), "train": ((8,), (4, 8, 16, 32))}[kind][not quick]
             details = results["details"][name] = race(subject, batches, rounds)
             results[name] = details.pop("ratio")
             ours, theirs = (

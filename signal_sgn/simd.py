@@ -252,6 +252,23 @@ def multiply_add(_: Any, vector: Any, factor: Any, addend: Any) -> Typed:
 
 
 @intrinsic
+def multiply_pairs(_: Any, pairs: Any, factors: Any) -> Typed:
+    """Each int32, of the vector and the scalar, is two int16. Gives low x low + high x high."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        halves, wide = (ir.VectorType(ir.IntType(bits), 2 * pairs.lanes) for bits in (16, 32))
+        a, b = (
+            builder.sext(builder.bitcast(_as(context, builder, *pair, pairs), halves), wide)
+            for pair in zip(values, signature.args, strict=True)
+        )
+        products = builder.mul(a, b)
+        low, high = (ir.VectorType(_I32, pairs.lanes)(list(range(n, 2 * pairs.lanes, 2))) for n in (0, 1))
+        return builder.add(*(builder.shuffle_vector(products, products, half) for half in (low, high)))
+
+    return pairs(pairs, factors), generate
+
+
+@intrinsic
 def absolute(_: Any, vector: Any) -> Typed:
     def generate(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         kind = values[0].type
@@ -264,14 +281,19 @@ def absolute(_: Any, vector: Any) -> Typed:
 
 @intrinsic
 def total(_: Any, vector: Any) -> Typed:
-    """The sum of integer lanes, taken in their own type."""
+    """The sum of the lanes, taken in their own type."""
+    is_float = isinstance(vector.dtype, types.Float)
 
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         kind = values[0].type
+        if is_float:
+            summed = _call(builder, f"vector.reduce.fadd.{_suffix(kind)}", kind.element, kind.element(-0.0), values[0])
+            summed.fastmath.add("reassoc")
+            return summed
         summed = _call(builder, f"vector.reduce.add.{_suffix(kind)}", kind.element, values[0])
         return context.cast(builder, summed, vector.dtype, types.int64)
 
-    return types.int64(vector), generate
+    return (vector.dtype if is_float else types.int64)(vector), generate
 
 
 @intrinsic

@@ -2,11 +2,12 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from signal_sgn import simd
-from signal_sgn.model.fused import dense_kernels, event_kernels
+from signal_sgn.model.fused import dense_kernels, dot_kernels, event_kernels
 from signal_sgn.model.fused.switch import is_compiled_for
 
 _DENSEST = 0.4  # past this share of values that are not zero, the dense product is the quicker
@@ -42,10 +43,17 @@ def _multiply(left: Tensor, right: Tensor, by_events: bool = False) -> Tensor:
     if left.shape[-1] != right.shape[-2] or left.shape[:-2] not in ((), right.shape[:-2]):
         raise ValueError(f"cannot multiply {list(left.shape)} by {list(right.shape)}")
     out = right.new_empty(*right.shape[:-2], left.shape[-2], right.shape[-1])
-    is_transposed = not left.is_contiguous() and left.mT.is_contiguous()
-    stacks = (
-        matrices.detach().contiguous().view(-1, *matrices.shape[-2:]).numpy()
-        for matrices in (left.mT if is_transposed else left, right, out)
-    )
-    (event_kernels if by_events else dense_kernels).multiply(*stacks, is_transposed)
+    if left.ndim > 2 and _is_transposed(right):
+        dot_kernels.multiply(_stack(left), _stack(right.mT), _stack(out))
+    else:
+        kernels, flipped = event_kernels if by_events else dense_kernels, _is_transposed(left)
+        kernels.multiply(_stack(left.mT if flipped else left), _stack(right), _stack(out), flipped)
     return out
+
+
+def _is_transposed(matrices: Tensor) -> bool:
+    return not matrices.is_contiguous() and matrices.mT.is_contiguous()
+
+
+def _stack(matrices: Tensor) -> np.ndarray:
+    return matrices.detach().contiguous().numpy().reshape(-1, *matrices.shape[-2:])

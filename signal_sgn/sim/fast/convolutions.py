@@ -68,7 +68,7 @@ def _panel_kernel(lanes: int) -> Any:
         weights: Any, reach: Any, values: Any, cells: Any, first: int, last: int, origin: int
     ) -> Any:
         both = right = splat(np.int16(0), lanes)
-        events = all_spikes = 0
+        events = all_spikes = np.int64(0)
         # LLVM would unroll a counted loop, and then mispredict the end of each part.
         cell, end = np.int64(cells[first]), np.int64(cells[last])
         while cell < end:

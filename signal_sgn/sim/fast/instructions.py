@@ -91,14 +91,13 @@ def _synapses(
         index = graph.index[node.inputs[0]]
         return _frames([[(index, step, row[step]) for step in np.flatnonzero(row)] for row in op.weight.T])
     require(isinstance(op, ops.JointMix) and op.weight.shape[-1] == 1)
-    matrix = op.weight[..., 0]
-    by_targets = padded(matrix, np.int32, multiple=TARGETS).reshape(len(matrix), -1, TARGETS)
+    matrix = padded(padded(op.weight[..., 0], np.int16, multiple=TARGETS), np.int16, axis=0, multiple=2)
     fan_in = max(int(np.abs(matrix).sum(axis=0).max()), 1)
     return {
         "code": Code.MIX,
-        "weights": by_targets.swapaxes(0, 1),
+        "weights": matrix.reshape(len(matrix) // 2, 2, -1, TARGETS).transpose(2, 0, 3, 1),
         "reach": np.count_nonzero(matrix, axis=1).astype(np.int32),
-        "safe": (INT32_MAX - half) // fan_in if abs(op.shift) < 32 else -1,
+        "safe": min((INT32_MAX - half) // fan_in, INT16_MAX) if abs(op.shift) < 32 else -1,
     }
 
 

@@ -5,53 +5,58 @@ from typing import Any
 import numpy as np
 
 from signal_sgn.sim.fast.machine import LANES, frame, inlined, read, rounded, routine, write
-from signal_sgn.simd import absolute, convert, count_bits, load, pointer, splat, store, to_bits, total, where
+from signal_sgn.simd import absolute, convert, count_bits, load, multiply_pairs, pointer, splat, store, to_bits, total, where
 
 TARGETS = 4  # the joints that mixing computes together
 
 
-def _mixer(dtype: Any) -> Any:
-    @inlined
-    def mix_column(op: Any, y: Any, step: int, column: Any, c: int) -> None:
-        weights, joints = pointer(op.weights, np.int32), y.joints
-        for target in range(0, joints, TARGETS):
-            s0 = s1 = s2 = s3 = splat(dtype(0), LANES)
-            for source in range(joints):
-                values, at = (
-                    convert(load(column, source * LANES, LANES), dtype),
-                    target * joints + source * TARGETS,
-                )
-                s0 += values * weights[at]
-                s1 += values * weights[at + 1]
-                s2 += values * weights[at + 2]
-                s3 += values * weights[at + 3]
-            # A joint past the last lands on the last, before that joint's own sums do.
-            write(y, step, min(target + 3, joints - 1) * y.width + c, rounded(op, s3))
-            write(y, step, min(target + 2, joints - 1) * y.width + c, rounded(op, s2))
-            write(y, step, min(target + 1, joints - 1) * y.width + c, rounded(op, s1))
-            write(y, step, target * y.width + c, rounded(op, s0))
-
-    return mix_column
+@inlined
+def _mix_in_32_bits(op: Any, y: Any, step: int, pairs: Any, c: int) -> None:
+    weights, joints, half = pointer(op.weights, np.int32), y.joints, (y.joints + 1) // 2
+    for target in range(0, joints, TARGETS):
+        s0 = s1 = s2 = s3 = splat(np.int32(0), LANES)
+        for pair in range(half):
+            values, at = load(pairs, pair * LANES, LANES), target * half + pair * TARGETS
+            s0 += multiply_pairs(values, weights[at])
+            s1 += multiply_pairs(values, weights[at + 1])
+            s2 += multiply_pairs(values, weights[at + 2])
+            s3 += multiply_pairs(values, weights[at + 3])
+        # A joint past the last lands on the last, before that joint's own sums do.
+        write(y, step, min(target + 3, joints - 1) * y.width + c, rounded(op, s3))
+        write(y, step, min(target + 2, joints - 1) * y.width + c, rounded(op, s2))
+        write(y, step, min(target + 1, joints - 1) * y.width + c, rounded(op, s1))
+        write(y, step, target * y.width + c, rounded(op, s0))
 
 
-_mix_in_32_bits, _mix_in_64_bits = _mixer(np.int32), _mixer(np.int64)
+@inlined
+def _mix_in_64_bits(op: Any, x: Any, y: Any, step: int, c: int) -> None:
+    weights, half = pointer(op.weights, np.int16), (y.joints + 1) // 2
+    for target in range(y.joints):
+        sums, first = splat(np.int64(0), LANES), target // TARGETS * TARGETS * half + target % TARGETS
+        for source in range(x.joints):
+            weight = weights[2 * (first + source // 2 * TARGETS) + source % 2]
+            if weight != 0:
+                sums += convert(read(x, step, source * x.width + c), np.int64) * weight
+        write(y, step, target * y.width + c, rounded(op, sums))
 
 
 @routine
 def mix(op: Any, x: Any, y: Any, step: int, scratch: int) -> int:
-    """Joint mixing of real values. Weights are [targets / TARGETS, source, TARGETS]."""
-    column, reach, events = pointer(scratch, np.int32), pointer(op.reach, np.int32), 0
+    """Joint mixing of real values. Weights are [targets / TARGETS, sources / 2, TARGETS, 2]."""
+    pairs, reach, events = pointer(scratch, np.int32), pointer(op.reach, np.int32), 0
     for c in range(0, x.width, LANES):
-        too_large = 0
-        for source in range(x.joints):
-            values = read(x, step, source * x.width + c)
-            store(column, source * LANES, values)
-            too_large |= to_bits(absolute(values) > op.safe)
-            events += reach[source] * count_bits(to_bits(values != 0))
-        if too_large or op.safe < 0:
-            _mix_in_64_bits(op, y, step, column, c)
+        sizes = splat(np.int32(0), LANES)
+        for source in range(0, x.joints, 2):
+            # An odd joint out is paired with itself, at weight zero.
+            low, high = read(x, step, source * x.width + c), read(x, step, min(source + 1, x.joints - 1) * x.width + c)
+            store(pairs, source // 2 * LANES, low & 0xFFFF | high << 16)
+            sizes = sizes | absolute(low) | absolute(high)
+            events += reach[source] * count_bits(to_bits(low != 0))
+            events += reach[source + 1] * count_bits(to_bits(high != 0))
+        if to_bits(sizes > op.safe):
+            _mix_in_64_bits(op, x, y, step, c)
         else:
-            _mix_in_32_bits(op, y, step, column, c)
+            _mix_in_32_bits(op, y, step, pairs, c)
     return events
 
 
