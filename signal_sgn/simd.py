@@ -287,7 +287,9 @@ def total(_: Any, vector: Any) -> Typed:
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         kind = values[0].type
         if is_float:
-            summed = _call(builder, f"vector.reduce.fadd.{_suffix(kind)}", kind.element, kind.element(-0.0), values[0])
+            summed = _call(
+                builder, f"vector.reduce.fadd.{_suffix(kind)}", kind.element, kind.element(-0.0), values[0]
+            )
             summed.fastmath.add("reassoc")
             return summed
         summed = _call(builder, f"vector.reduce.add.{_suffix(kind)}", kind.element, values[0])

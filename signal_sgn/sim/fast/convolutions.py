@@ -12,6 +12,7 @@ from signal_sgn.simd import (
     lane_numbers,
     load,
     pointer,
+    prefetch,
     splat,
     store,
     store_chosen,
@@ -96,6 +97,9 @@ def _panel_kernel(lanes: int) -> Any:
         rows, out, total = op.joint_taps * width, pointer(frame(y, step), np.int16), 0
         weights = pointer(op.weights + output * rows, np.int16)
         reach, in_right = pointer(op.reach + 4 * number * rows, np.int32), y.width - output - lanes
+        # Events would fetch these rows from the last-level cache one at a time.
+        for lane in range(0, rows * lanes * (step == 0), LANES):
+            prefetch(weights, lane)
         for joint in range(joints):
             # The events of neighbouring joints follow one another, as do the taps' rows.
             first, last = starts[max(joint - side, 0)], starts[min(joint + side + 1, joints)]

@@ -5,7 +5,19 @@ from typing import Any
 import numpy as np
 
 from signal_sgn.sim.fast.machine import LANES, frame, inlined, read, rounded, routine, write
-from signal_sgn.simd import absolute, convert, count_bits, load, multiply_pairs, pointer, splat, store, to_bits, total, where
+from signal_sgn.simd import (
+    absolute,
+    convert,
+    count_bits,
+    load,
+    multiply_pairs,
+    pointer,
+    splat,
+    store,
+    to_bits,
+    total,
+    where,
+)
 
 TARGETS = 4  # the joints that mixing computes together
 
@@ -48,7 +60,10 @@ def mix(op: Any, x: Any, y: Any, step: int, scratch: int) -> int:
         sizes = splat(np.int32(0), LANES)
         for source in range(0, x.joints, 2):
             # An odd joint out is paired with itself, at weight zero.
-            low, high = read(x, step, source * x.width + c), read(x, step, min(source + 1, x.joints - 1) * x.width + c)
+            low, high = (
+                read(x, step, source * x.width + c),
+                read(x, step, min(source + 1, x.joints - 1) * x.width + c),
+            )
             store(pairs, source // 2 * LANES, low & 0xFFFF | high << 16)
             sizes = sizes | absolute(low) | absolute(high)
             events += reach[source] * count_bits(to_bits(low != 0))
