@@ -40,11 +40,12 @@ def _run(arguments: Namespace) -> None:
     from signal_sgn.model.checkpoint import locate
     from signal_sgn.report.results import write_json
     from signal_sgn.simd import HAS_AVX512
-    from signal_sgn.train.devices import prepare_device
+    from signal_sgn.train.devices import keep_freed_memory, prepare_device
 
     if arguments.json:
         check_writable(arguments.json, arguments.data)
     prepare_device("cpu", 1)
+    keep_freed_memory()  # for the peers too
     names = arguments.only or (
         ["sim_vs_snntorch", "train_vs_snntorch"] if arguments.quick else [*_RACES, *_OTHERS]
     )

@@ -45,6 +45,7 @@ def write_files(folder: Path, clips: int) -> None:
 def train_for(data: Path, out: Path, batches: int) -> int:
     """What sgn-train does with its defaults, ended early. Returns the clips that it opened."""
     from signal_sgn.train.cluster import Cluster
+    from signal_sgn.train.devices import keep_freed_memory
     from signal_sgn.train.loop import Trainer, make_optimiser
     from signal_sgn.train.plan import Request, plan
     from signal_sgn.train.run import RunFiles
@@ -52,6 +53,7 @@ def train_for(data: Path, out: Path, batches: int) -> int:
     planned = plan(Request(data, "ntu120-xsub"), RunFiles(out), resume=False)
     network, recipe, prepared = planned.start.network, planned.progress.recipe, planned.data
     print(f"prepared, and every clip read back: {_peak_gb():.2f} GB", flush=True)
+    keep_freed_memory()
     trainer = Trainer(network, make_optimiser(network, recipe), prepared, recipe, (), Cluster())
     for kind, epoch in (("float", 0), ("chip", recipe.float_epochs)):
         with suppress(_Enough):

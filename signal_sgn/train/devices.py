@@ -22,7 +22,6 @@ def keep_freed_memory() -> None:
 
 
 def prepare_device(name: str, threads: int | None) -> str:
-    keep_freed_memory()
     use_threads(min(threads or torch.get_num_threads(), available_cores()))
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"

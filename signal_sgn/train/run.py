@@ -21,6 +21,7 @@ from signal_sgn.predictions import score
 from signal_sgn.record import Record
 from signal_sgn.train.cluster import Cluster
 from signal_sgn.train.data import TrainingData
+from signal_sgn.train.devices import keep_freed_memory
 from signal_sgn.train.inference import Inference
 from signal_sgn.train.loop import Trainer, make_optimiser
 from signal_sgn.train.recipe import Recipe
@@ -64,6 +65,7 @@ def progress_of(saved: Checkpoint, path: Path) -> Progress:
 def train(plan: Plan, files: RunFiles, cluster: Cluster) -> Checkpoint:
     """Run the epochs of the recipe that are not yet done."""
     progress, recipe, data = plan.progress, plan.progress.recipe, plan.data
+    keep_freed_memory()
     trainer = _trainer(plan, files, cluster)
     state = replace(plan.start, trained_on=np.union1d(plan.start.trained_on, data.digests))
     batches, first = len(data.batches(recipe, 0)), len(progress.epochs)

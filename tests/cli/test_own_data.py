@@ -1,5 +1,8 @@
 """A user's recordings through the commands and the Python interface."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -87,6 +90,14 @@ def test_fine_tuning_keeps_what_still_applies(tmp_path, has_own_layout):
     assert torch.equal(child.block2.attention.query.conv.weight, parent.block2.attention.query.conv.weight)
     assert torch.equal(child.block1.graph.topologies, parent.block1.graph.topologies) != has_own_layout
     assert planned.progress.recipe.float_epochs and planned.data.validation and planned.data.test
+
+
+def test_the_manuals_python_example(tmp_path, monkeypatch, capsys):
+    manual = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    monkeypatch.chdir(write_class_folders(tmp_path / "clips").parent)
+    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1], {})
+    assert 0 < float(capsys.readouterr().out.split()[-1]) < 0.03
+    assert Path("report.html").exists()
 
 
 def test_the_python_interface_does_each_step(tmp_path):
