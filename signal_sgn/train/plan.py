@@ -18,12 +18,12 @@ from signal_sgn.model.config import PRESETS, ModelConfig
 from signal_sgn.model.network import build_network
 from signal_sgn.skeletons.datasets import open_dataset
 from signal_sgn.skeletons.posture import Axis
-from signal_sgn.skeletons.selection import has_layout_of, labels_in, matched
+from signal_sgn.skeletons.selection import matched
 from signal_sgn.skeletons.sources import Dataset, Protocol
 from signal_sgn.train.data import TrainingData, infer_task, split
 from signal_sgn.train.recipe import RECIPES, Recipe, default_chip_epochs
 from signal_sgn.train.run import Plan, Progress, RunFiles, progress_of
-from signal_sgn.train.transfer import transferred
+from signal_sgn.train.transfer import task_for, transferred
 
 DEFAULT_PRESET = "edge"
 DEFAULT_FRAMES = 16
@@ -80,26 +80,13 @@ def _new(request: Request) -> tuple[Checkpoint, Recipe, TrainingData]:
 def _continued(request: Request, path: Path) -> tuple[Checkpoint, Recipe, TrainingData]:
     parent, asked = checkpoint.load(path), dict(request.recipe)
     task, dataset = parent.network.task, _data_for(request, parent, path)
-    joints = (dataset.train or dataset.test)[0].read().xyz.shape[2]
-    fits = joints == task.layout.joints and has_layout_of(task, dataset)
-    is_same_task = fits and None not in labels_in(task, dataset)
-    if request.quantise or is_same_task:
-        dataset = matched(dataset, task)
-    else:
-        task = infer_task(replace(dataset, layout=task.layout) if fits else dataset, task.frames)
-    base = RECIPES["fine-tune"]
-    if (
-        parent.training
-        and is_same_task
-        and any(task.load(s).digest in parent.trained_on for s in dataset.train[:1])
-    ):
-        # On its own data it keeps its split, and its recipe unless that was only the chip's epochs.
-        own = progress_of(parent, path).recipe
-        base = (
-            own
-            if own.float_epochs or request.quantise
-            else own.changed(epochs=base.epochs, chip_epochs=base.chip_epochs)
-        )
+    task = task if request.quantise else task_for(task, dataset)
+    dataset, base = matched(dataset, task), RECIPES["fine-tune"]
+    is_own_data = any(task.load(source).digest in parent.trained_on for source in dataset.train[:1])
+    if parent.training and task is parent.network.task and is_own_data:
+        base = progress_of(parent, path).recipe
+        if not base.float_epochs and not request.quantise:
+            base = base.changed(**RECIPES["fine-tune"].model_dump(include={"epochs", "chip_epochs"}))
     base = RECIPES[request.recipe_name] if request.recipe_name else base
     if request.quantise:
         epochs = asked.setdefault(

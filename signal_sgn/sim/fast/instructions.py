@@ -15,9 +15,10 @@ from signal_sgn.deploy.bounds import Bounds
 from signal_sgn.graph import ops
 from signal_sgn.graph.graph import Graph, Node
 from signal_sgn.graph.signal import Signal
-from signal_sgn.sim.fast.convolutions import WIDE_LANES, paired, panel_size
 from signal_sgn.sim.fast.machine import LANES, Code
+from signal_sgn.sim.fast.spike_conv import paired, panel_size
 from signal_sgn.sim.fast.values import TARGETS
+from signal_sgn.sim.fast.wide_conv import WIDE_LANES
 
 INT16_MAX, INT32_MAX = 2**15 - 1, 2**31 - 1
 

@@ -5,8 +5,10 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from signal_sgn.sim.fast import convolutions, spikes, values
+from signal_sgn.sim.fast import spikes, values
 from signal_sgn.sim.fast.machine import LANES, Code, read, routine
+from signal_sgn.sim.fast.spike_conv import spike_conv
+from signal_sgn.sim.fast.wide_conv import wide_conv
 from signal_sgn.simd import count_bits, pointer, ticks, to_bits
 
 # The columns of a Tally.
@@ -29,9 +31,9 @@ def _execute(
         spikes.neurons(op, signals, y, step, state, bits)
         return
     if code == Code.SPIKE_CONV.value:
-        events = convolutions.spike_conv(op, x, y, step, scratch)
+        events = spike_conv(op, x, y, step, scratch)
     elif code == Code.WIDE_CONV.value:
-        events = convolutions.wide_conv(op, x, y, step, scratch)
+        events = wide_conv(op, x, y, step, scratch)
     elif code == Code.MIX.value:
         events = values.mix(op, x, y, step, scratch)
     elif code == Code.SCALE.value:

@@ -10,9 +10,9 @@ from signal_sgn.graph import ops
 from signal_sgn.graph.graph import Graph, Node
 from signal_sgn.sim.activity import Activity, BitLayout
 from signal_sgn.sim.fast import interpreter
-from signal_sgn.sim.fast.convolutions import WIDE_LANES
 from signal_sgn.sim.fast.instructions import INT16_MAX, INT32_MAX, require, translate
 from signal_sgn.sim.fast.machine import INSTRUCTION, LANES, SIGNAL, Code
+from signal_sgn.sim.fast.wide_conv import WIDE_LANES
 from signal_sgn.sim.operations import Tally, prepare
 
 _LINE = 64  # bytes
