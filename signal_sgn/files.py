@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Iterator
@@ -11,6 +12,8 @@ from pathlib import Path
 from signal_sgn.errors import InputError
 
 _CHECKSUMS = ".sha256"
+_DATA_ENDINGS = (".json", ".csv", ".tsv", ".npy", ".npz", ".pkl", ".skeleton")
+_REPORT_START = re.compile(rb'{\s*"format_version": \d+,\s*"signal_sgn"')
 
 
 def check_readable(path: Path, max_bytes: int) -> None:
@@ -33,6 +36,16 @@ def check_writable(path: Path, *inputs: Path | None) -> None:
         raise InputError(f"{path}: no permission to write there")
     if path.exists() and any(source and source.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"{path}: is also an input of this command; choose another output")
+    folders = [source.resolve() for source in inputs if source and source.is_dir()]
+    is_among_clips = path.is_file() and any(map(path.resolve().is_relative_to, folders))
+    if is_among_clips and path.suffix.lower() in _DATA_ENDINGS and not is_report(path):
+        raise InputError(f"{path}: is part of this command's data; choose another output")
+
+
+def is_report(path: Path) -> bool:
+    """Whether a command wrote it with --json, perhaps among the clips."""
+    with path.open("rb") as file:
+        return bool(_REPORT_START.match(file.read(64)))
 
 
 @contextmanager

@@ -27,7 +27,7 @@ class Prediction:
     @classmethod
     def of(cls, clip: Clip, logits: np.ndarray) -> "Prediction":
         is_long = len(clip.xyz) > _LONG_CLIP
-        long = f"{len(clip.xyz):,} frames were read as one action; sgn-sim --window gives a timeline"
+        long = f"{clip.name}: {len(clip.xyz):,} frames read as one action; sgn-sim --window gives a timeline"
         return cls(clip.name, clip.label, logits, clip.digest, clip.notes + (long,) * is_long)
 
     @property

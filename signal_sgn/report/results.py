@@ -51,7 +51,7 @@ def evaluation(
         "data": about.dataset.description,
         "data_notes": [
             *about.dataset.notes,
-            *summarised([f"{p.name}: {note}" for p in predictions for note in p.notes]),
+            *summarised([note for p in predictions for note in p.notes]),
         ],
         **scores(predictions, class_names, trained_on),
         "class_names": list(class_names),

@@ -27,7 +27,8 @@ def evaluation(document: Json) -> str:
     elif len(clips) <= _LISTED_CLIPS and document["class_names"]:
         for clip in clips:
             likeliest = ", ".join(f"{row['name']} {row['probability']:.0%}" for row in clip["likeliest"])
-            lines.append(f"  {clip['name']}: {likeliest}")
+            label = "" if clip["label"] is None else f" (labelled {document['class_names'][clip['label']]})"
+            lines.append(f"  {clip['name']}: {likeliest}{label}")
     if "energy_mj" in document and "layers" not in document:
         lines.append(
             f"Energy    {document['energy_mj']['counted']:.4f} mJ a clip, counted at 45 nm (a model)"

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path, PurePath
 
 from signal_sgn.errors import InputError, blaming
+from signal_sgn.files import is_report
 from signal_sgn.skeletons import layout_file
 from signal_sgn.skeletons.clips import Clip
 from signal_sgn.skeletons.layout_file import LayoutFile
@@ -31,6 +32,8 @@ _SAMPLED_LABELS = 12
 
 
 def is_clip(member: Member) -> bool:
+    if member.suffix == ".json" and not member.archive and is_report(Path(member.location)):
+        return False
     return member.suffix in PARSERS and member.location.name.lower() != layout_file.NAME
 
 
@@ -115,6 +118,9 @@ def _read(member: Member, described: LayoutFile, label: int | None, keeps_label:
         clip = parse_clip(member.location, member.read_bytes())
     return replace(
         clip,
+        notes=tuple(
+            f"{member.location.parent.name}/{member.location.name}: {n}".lstrip("/") for n in clip.notes
+        ),
         label=clip.label if keeps_label else label,
         up=described.up,
         joint_names=clip.joint_names

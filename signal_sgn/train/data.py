@@ -84,7 +84,7 @@ def split(dataset: Dataset, task: Task, recipe: Recipe) -> TrainingData:
 
     def checked(source: ClipSource) -> Clip:
         clip = task.load(source)
-        repairs.extend(f"{source.location}: {note}" for note in clip.notes)
+        repairs.extend(clip.notes)
         return clip
 
     for source in _training_clips(dataset):

@@ -30,7 +30,7 @@ def test_training_holds_out_subjects_and_reports_gaps(trained):
     out = trained[2]
     assert "9 clips to train on, 3 to validate on" in out
     assert "held out for test: 5\n" in out and "held out for validation: 4\n" in out
-    assert "s01.csv: tracking gaps filled in 1 frame(s), from line 4" in out
+    assert "sit/s01.csv: tracking gaps filled in 1 frame(s), from line 4" in out
 
 
 @pytest.mark.parametrize("command", ["sgn-eval", "sgn-sim"])
@@ -38,6 +38,13 @@ def test_the_same_folder_is_scored_on_its_held_out_subjects(trained, tmp_path, c
     document = report(tmp_path, command, trained[1], "--data", trained[0])
     assert [(clip["name"], clip["label"]) for clip in document["clips"]] == [("s05", n) for n in range(3)]
     assert "the other 12 clips" in document["data_notes"][0]
+
+
+def test_a_report_among_the_clips_neither_replaces_one_nor_becomes_one(trained, tmp_path):
+    folder = write_class_folders(tmp_path / "own", subjects=1)
+    arguments = "sgn-sim", trained[1], "--data", folder
+    assert report(folder, *arguments) == report(folder, *arguments)
+    assert "part of this command's data" in refusal(*arguments, "--json", folder / "layout.json")
 
 
 def test_an_unknown_layout_asks_for_the_layout_file(tmp_path):
