@@ -1,6 +1,7 @@
 """How the simulator answers to more threads and more clips, and how quickly its command starts."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -62,4 +63,6 @@ def _command(name: str) -> list[str]:
 
 
 def _run(*command: str | Path) -> bytes:
-    return subprocess.run(command, check=True, capture_output=True).stdout
+    """Python's bytecode is cached, as it is in an installed package."""
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    return subprocess.run(command, check=True, capture_output=True, env=environment).stdout
