@@ -2,6 +2,8 @@
 
 import os
 import platform
+import subprocess
+import sys
 from argparse import Namespace
 from importlib.metadata import version
 from pathlib import Path
@@ -18,6 +20,7 @@ _RACES = {
     "sim_vs_lava": 100,
     "train_vs_snntorch": 3,
 }
+_RUN_ENGINE = "from signal_sgn import api; api.simulate('ucla-edge')"
 _OTHERS = ("efficiency", "threads", "scaling")
 
 
@@ -35,9 +38,13 @@ def main() -> int:
 
 def _run(arguments: Namespace) -> None:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    # The engine compiles on another core while this process imports torch and compiles the training kernels.
+    compiling = subprocess.Popen([sys.executable, "-c", _RUN_ENGINE])
+    import torch
+
     from benchmarks.subject import Subject
     from signal_sgn.files import check_writable
-    from signal_sgn.model.checkpoint import locate
+    from signal_sgn.model.checkpoint import load, locate
     from signal_sgn.report.results import write_json
     from signal_sgn.simd import HAS_AVX512
     from signal_sgn.train.devices import keep_freed_memory, prepare_device
@@ -50,6 +57,8 @@ def _run(arguments: Namespace) -> None:
         ["sim_vs_snntorch", "train_vs_snntorch"] if arguments.quick else [*_RACES, *_OTHERS]
     )
     paper, edge = (locate(name) for name in (str(_ROOT / "checkpoints/ucla-paper.pt"), "ucla-edge"))
+    load(edge).network.train()(torch.randn(2, 16, 1, 20, 3)).main.sum().backward()
+    compiling.wait()
     document = _measure("paper", Subject(paper, arguments.data, 64), names, arguments.quick)
     if not arguments.quick:
         document["edge"] = _measure("edge", Subject(edge, arguments.data, 64), names, quick=False)
@@ -62,13 +71,13 @@ def _run(arguments: Namespace) -> None:
 def _measure(title: str, subject: Any, names: list[str], quick: bool) -> dict[str, Any]:
     from benchmarks import efficiency, scaling, simulation, training
 
-    rounds = 3 if quick else 5
+    rounds = 3 if quick else 4
     results: dict[str, Any] = {"details": {}}
     for name in names:
         if name in _RACES:
             kind, _, peer = name.split("_")
             race = getattr(simulation if kind == "sim" else training, f"against_{peer}")
-            batches = {"sim": ((8,), (1, 2, 4, 8, 16)), "train": ((8,), (4, 8, 16, 32))}[kind][not quick]
+            batches = {"sim": ((16,), (1, 4, 16, 32, 64)), "train": ((16,), (16, 32, 64))}[kind][not quick]
             details = results["details"][name] = race(subject, batches, rounds)
             results[name] = details.pop("ratio")
             ours, theirs = (

@@ -130,14 +130,9 @@ def _ours(subject: Subject) -> dict[str, Contender]:
 def _race(
     subject: Subject, peers: Mapping[str, Peer], batches: tuple[int, ...], rounds: int
 ) -> dict[str, object]:
-    def run(peer: Peer, clips: np.ndarray, batch: int) -> None:
-        for start in range(0, len(clips), batch):
-            peer(clips[start : start + batch])
-
-    # Spread like the engine's clips, though a dense peer's time does not depend on them.
-    clips = subject.clips[:: len(subject.clips) // max(batches)][: max(batches)]
+    """A dense peer's time does not depend on the clips, so one batch of them stands for all."""
     theirs = {
-        f"{name}, batch {batch}": Contender(partial(run, peer, clips, batch), len(clips))
+        f"{name}, batch {batch}": Contender(partial(peer, subject.clips[:batch]), batch)
         for name, peer in peers.items()
         for batch in batches
     }

@@ -27,7 +27,8 @@ class Clip:
     @property
     def digest(self) -> int:
         """64 bits that are equal for clips whose coordinates are, whatever their names or file formats."""
-        present = self.xyz[:, self.xyz.any(axis=(0, 2, 3))].astype("<f4") + np.float32(0)  # -0 becomes 0
+        persons = [person for person in range(self.xyz.shape[1]) if self.xyz[:, person].any()]
+        present = self.xyz.take(persons, axis=1).astype("<f4") + np.float32(0)  # -0 becomes 0
         return int.from_bytes(
             hashlib.blake2b(present.tobytes(), digest_size=8).digest(), "little", signed=True
         )

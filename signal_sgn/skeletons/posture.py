@@ -32,9 +32,9 @@ def turn(source: Axis, target: Axis = "y") -> np.ndarray:
 
 def mean_pose(xyz: np.ndarray) -> np.ndarray:
     """The first person's [joints, 3], centred and of unit size."""
-    pose = xyz[:, 0].mean(axis=0)
-    pose = pose - pose.mean(axis=0)
-    return pose / (np.linalg.norm(pose) or 1)
+    pose = xyz[:, 0].sum(axis=0)
+    pose -= pose.sum(axis=0) / len(pose)
+    return pose / (np.vdot(pose, pose) ** 0.5 or 1)
 
 
 def learn(

@@ -24,10 +24,15 @@ def normalise(node: Mapping[str, Any], clip: np.ndarray) -> np.ndarray:
         position = over(clip, np.ptp(clip, axis=1).max())
         joint = position - position[:, np.argmax(origins == np.arange(len(origins))), None]
     else:
-        position = joint = over(clip - clip.min(axis=(0, 1)), np.ptp(clip, axis=(0, 1)))
-    bone = position - position[:, origins]
-    features = {"joint": joint, "bone": bone, "joint-motion": motion(position), "bone-motion": motion(bone)}
-    streams = np.concatenate([features[name] for name in node["streams"]], axis=-1)
+        by_axis = np.ascontiguousarray(clip.reshape(-1, 3).T)  # numpy is slow across short rows
+        low = by_axis.min(axis=1)
+        position = joint = over(clip - low, by_axis.max(axis=1) - low)
+
+    def stream(name: str) -> np.ndarray:
+        values = joint if name == "joint" else position - position[:, origins] if "bone" in name else position
+        return motion(values) if "motion" in name else values
+
+    streams = np.concatenate([stream(name) for name in node["streams"]], axis=-1)
     return np.ascontiguousarray(streams * node["gain"] + node["offset"])
 
 
