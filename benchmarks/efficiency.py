@@ -42,7 +42,7 @@ def measure(subject: Subject, rounds: int) -> dict[str, object]:
             "engine": Contender(run_engine, len(sources)),
             "whole": Contender(partial(simulator.simulate, sources), len(sources)),
         },
-        rounds,
+        5 * rounds,
     )
     by_node = simulator.simulate(sources).tallies[:, :2].sum(axis=1).astype(float) / len(sources)
     shares = ticks / ticks.sum() * min(seconds["engine"] / seconds["whole"], 1)

@@ -21,9 +21,9 @@ _PEAK_OF = (
 
 
 def threads(subject: Subject, rounds: int) -> dict[str, float]:
-    sources = subject.sources * 8
+    sources = subject.sources * 4
     runs = {str(n): Contender(partial(subject.simulator.simulate, sources, n), len(sources)) for n in (1, 2)}
-    seconds = seconds_per_clip(runs, rounds)
+    seconds = seconds_per_clip(runs, 3 * rounds)
     return {"two_threads": seconds["1"] / seconds["2"]}
 
 
@@ -39,15 +39,13 @@ def clips_and_start(subject: Subject, rounds: int) -> dict[str, float]:
         exported, clip = Path(scratch) / "model.nir", Path(scratch) / "clip.json"
         write_model(subject.model, exported)
         clip.write_text(json.dumps({"skeletons": subject.sources[0].read().xyz.tolist()}))
-        simulate = [*_command("sgn-sim"), str(exported), "--backend", "loihi", "--data"]
+        simulate = [*_command("sgn-sim"), str(exported), "--data"]
         peaks = {
             name: int(_run(sys.executable, "-c", _PEAK_OF, *simulate, subject.data, "--limit", str(size)))
             for name, size in sizes.items()
         }
         runs["sim"] = Contender(partial(_run, *simulate, clip), 1)
-        runs["eval"] = Contender(
-            partial(_run, *_command("sgn-eval"), subject.path, "--backend", "loihi", "--data", clip), 1
-        )
+        runs["eval"] = Contender(partial(_run, *_command("sgn-eval"), subject.path, "--data", clip), 1)
         runs["help"] = Contender(partial(_run, *_command("sgn-sim"), "--help"), 1)
         seconds = seconds_per_clip(runs, rounds)
     return {
