@@ -15,7 +15,7 @@ import torch
 
 from benchmarks.plain import LAYERS, JellyNeurons, LeakyLoop, PlainNetwork
 from benchmarks.subject import Subject
-from benchmarks.timing import Contender, compare, seconds_per_clip
+from benchmarks.timing import Contender, compare, ratio_of, seconds_per_clip
 from signal_sgn.deploy.deployment import runnable
 from signal_sgn.deploy.lava_folder import write_lava_folder
 from signal_sgn.errors import CheckFailed
@@ -102,12 +102,7 @@ def against_lava(subject: Subject, _batches: tuple[int, ...], rounds: int) -> di
             raise CheckFailed("Lava failed, or computes other logits than the engine")
     step = float(np.median([later - earlier for earlier, later in pairwise(moments)]))
     times = seconds_per_clip(_ours(subject), rounds) | {"lava": step * task.frames * task.persons}
-    return {
-        "ratio": times["lava"] / times["engine"],
-        "ours": "engine",
-        "theirs": "lava",
-        "ms_per_clip": {name: 1000 * seconds for name, seconds in times.items()},
-    }
+    return ratio_of(times, ["engine"], ["lava"])
 
 
 def _in_torch(subject: Subject, neurons: Any) -> dict[str, Peer]:

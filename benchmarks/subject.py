@@ -1,8 +1,8 @@
 """A checkpoint and the real clips that it is timed on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +17,8 @@ from signal_sgn.model.classifier import Classifier
 from signal_sgn.sim.engine import mean_logits
 from signal_sgn.sim.runner import Runner
 from signal_sgn.sim.simulation import Simulator
-from signal_sgn.skeletons.clips import Clip
 from signal_sgn.skeletons.datasets import open_dataset
-from signal_sgn.skeletons.sources import ClipSource
+from signal_sgn.skeletons.sources import ClipSource, Dataset
 from signal_sgn.train.inference import Inference
 
 _CHECKED_CLIPS = 4
@@ -50,10 +49,10 @@ class Subject:
         return deploy(self.model.graph, "loihi", load_profile(), persons=self.model.task.persons)
 
     @cached_property
-    def sources(self) -> list[ClipSource]:
+    def sources(self) -> tuple[ClipSource, ...]:
         """Already read, so that no side is timed on parsing files."""
         sources = open_dataset(self.data).for_evaluation(self.clip_count)
-        return [replace(source, read=partial(_itself, source.read())) for source in sources]
+        return Dataset(str(self.data), sources).for_training().train
 
     @cached_property
     def clips(self) -> np.ndarray:
@@ -80,7 +79,3 @@ class Subject:
         errors = np.abs(logits_of(self.clips[:_CHECKED_CLIPS]) - self._float_logits).mean(axis=1)
         if np.median(errors) > _LOGIT_TOLERANCE * self._float_logits.std():
             raise CheckFailed(f"{self.path}: {name} computes other logits than the engine")
-
-
-def _itself(clip: Clip) -> Clip:
-    return clip

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 
@@ -23,8 +23,11 @@ def seconds_per_clip(contenders: Mapping[str, Contender], rounds: int) -> dict[s
 
 
 def compare(ours: Mapping[str, Contender], theirs: Mapping[str, Contender], rounds: int) -> dict[str, object]:
+    return ratio_of(seconds_per_clip({**ours, **theirs}, rounds), ours, theirs)
+
+
+def ratio_of(times: Mapping[str, float], ours: Iterable[str], theirs: Iterable[str]) -> dict[str, object]:
     """Each side at its best setting."""
-    times = seconds_per_clip({**ours, **theirs}, rounds)
     our_best, their_best = (min(side, key=times.__getitem__) for side in (ours, theirs))
     return {
         "ratio": times[their_best] / times[our_best],

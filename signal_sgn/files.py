@@ -12,7 +12,7 @@ from pathlib import Path
 from signal_sgn.errors import InputError
 
 _CHECKSUMS = ".sha256"
-_DATA_ENDINGS = (".json", ".csv", ".tsv", ".npy", ".npz", ".pkl", ".skeleton")
+DATA_ENDINGS = (".json", ".csv", ".tsv", ".npy", ".skeleton", ".npz", ".pkl")
 _REPORT_START = re.compile(rb'{\s*"format_version": \d+,\s*"signal_sgn"')
 
 
@@ -38,7 +38,7 @@ def check_writable(path: Path, *inputs: Path | None) -> None:
         raise InputError(f"{path}: is also an input of this command; choose another output")
     folders = [source.resolve() for source in inputs if source and source.is_dir()]
     is_among_clips = path.is_file() and any(map(path.resolve().is_relative_to, folders))
-    if is_among_clips and path.suffix.lower() in _DATA_ENDINGS and not is_report(path):
+    if is_among_clips and path.suffix.lower() in DATA_ENDINGS and not is_report(path):
         raise InputError(f"{path}: is part of this command's data; choose another output")
 
 

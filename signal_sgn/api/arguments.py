@@ -10,6 +10,12 @@ from pydantic import ConfigDict, Field, ValidationError, validate_call
 
 from signal_sgn.errors import InputError, blaming
 from signal_sgn.files import check_writable
+from signal_sgn.skeletons.datasets import open_dataset
+from signal_sgn.skeletons.posture import Axis
+from signal_sgn.skeletons.selection import matched
+from signal_sgn.skeletons.sources import Dataset, Protocol
+from signal_sgn.skeletons.synthetic import synthetic_dataset
+from signal_sgn.skeletons.task import Task
 
 Name = str | Path  # of a file, or of a shipped checkpoint or profile
 Data = str | Path | np.ndarray
@@ -40,8 +46,12 @@ def names_of(models: Name | Sequence[Name]) -> list[str]:
     return [str(models)] if isinstance(models, str | Path) else list(map(str, models))
 
 
-def path_or_array(data: Data) -> Path | np.ndarray:
-    return data if isinstance(data, np.ndarray) else Path(data)
+def open_data(data: Data | None, task: Task, protocol: Protocol | None, up: Axis | None) -> Dataset:
+    """With the model's class numbers. Without data, the clips are synthetic."""
+    if data is None:
+        return synthetic_dataset(task.layout)
+    given = data if isinstance(data, np.ndarray) else Path(data)
+    return matched(open_dataset(given, protocol or task.protocol, up), task)
 
 
 def check_outputs(outputs: Sequence[Name | None], inputs: Sequence[Data | None]) -> None:

@@ -11,16 +11,15 @@ from signal_sgn.api.arguments import (
     check_outputs,
     checked,
     names_of,
-    path_or_array,
+    open_data,
 )
 from signal_sgn.api.outcome import Report
 from signal_sgn.errors import blaming
 from signal_sgn.graph.graph import Arithmetic
 from signal_sgn.predictions import combine, ensemble_weights
 from signal_sgn.report import results
-from signal_sgn.skeletons.datasets import open_dataset
 from signal_sgn.skeletons.posture import Axis
-from signal_sgn.skeletons.selection import matched, without_trained_subjects
+from signal_sgn.skeletons.selection import without_trained_subjects
 from signal_sgn.skeletons.sources import Protocol
 
 
@@ -54,8 +53,7 @@ def evaluate(
         [(name, n.task, n.config.streams) for name, n in zip(names, networks, strict=True)], weights
     )
     trained_on = [member.trained_on for member in members]
-    dataset = matched(open_dataset(path_or_array(data), protocol or task.protocol, up), task)
-    dataset = without_trained_subjects(dataset, task, trained_on)
+    dataset = without_trained_subjects(open_data(data, task, protocol, up), task, trained_on)
     clips, backends, votes = dataset.for_evaluation(limit), [backend or m.trained_in for m in members], []
     for path, network, arithmetic in zip(paths, networks, backends, strict=True):
         with blaming(path):

@@ -3,14 +3,11 @@
 from pathlib import Path
 from typing import Literal
 
-from signal_sgn.api.arguments import Count, Data, Name, checked, path_or_array
+from signal_sgn.api.arguments import Count, Data, Name, checked, open_data
 from signal_sgn.errors import InputError
 from signal_sgn.files import replacing_folder
-from signal_sgn.skeletons.datasets import open_dataset
 from signal_sgn.skeletons.layouts import plain_name
 from signal_sgn.skeletons.posture import Axis
-from signal_sgn.skeletons.selection import matched
-from signal_sgn.skeletons.synthetic import synthetic_dataset
 
 
 @checked
@@ -34,12 +31,7 @@ def figures(
     task, folder = saved.network.task, Path(out or f"{Path(model).stem}-figures")
     if saved.network.config.backbone != "graph":
         raise InputError(f"{model}: has no graph backbone, and so nothing that the paper's figures show")
-    dataset = (
-        synthetic_dataset(task.layout)
-        if data is None
-        else open_dataset(path_or_array(data), task.protocol, up)
-    )
-    dataset = matched(dataset, task)
+    dataset = open_data(data, task, None, up)
     sources = [s for s in (*dataset.test, *dataset.train) if clip in (None, s.name)]
     if not sources or (clip and len(sources) > 1):
         raise InputError(

@@ -12,7 +12,7 @@ from signal_sgn.api.arguments import (
     check_outputs,
     checked,
     names_of,
-    path_or_array,
+    open_data,
 )
 from signal_sgn.api.models import open_model
 from signal_sgn.api.outcome import Report
@@ -29,11 +29,9 @@ from signal_sgn.report.timeline import timeline
 from signal_sgn.sim import lava, simulation
 from signal_sgn.sim.lowering_cost import measure_lowering
 from signal_sgn.sim.verify import Verification, verify
-from signal_sgn.skeletons.datasets import open_dataset
 from signal_sgn.skeletons.posture import Axis
-from signal_sgn.skeletons.selection import matched, without_trained_subjects
+from signal_sgn.skeletons.selection import without_trained_subjects
 from signal_sgn.skeletons.sources import ClipSource, Protocol
-from signal_sgn.skeletons.synthetic import synthetic_dataset
 from signal_sgn.skeletons.task import Task
 from signal_sgn.skeletons.windows import slide
 
@@ -85,12 +83,7 @@ def simulate(
     python = lava.find_interpreter(timeout) if "lava" in backends else None
 
     task, trained_on = opened[0].task, [model.trained_on for model in opened]
-    dataset = (
-        synthetic_dataset(task.layout)
-        if data is None
-        else open_dataset(path_or_array(data), protocol or task.protocol, up)
-    )
-    dataset = without_trained_subjects(matched(dataset, task), task, trained_on)
+    dataset = without_trained_subjects(open_data(data, task, protocol, up), task, trained_on)
     windows = slide(dataset, task, window, hop, fps) if window else None
     dataset = windows.dataset if windows else dataset
     clips, threads = dataset.for_evaluation(limit), min(threads or available_cores(), 4 * available_cores())

@@ -61,12 +61,13 @@ def evaluation(
 
 def _clip(prediction: Prediction, class_names: Sequence[str]) -> Json:
     ranked = np.argsort(-prediction.logits, kind="stable")[: _LIKELIEST * bool(class_names)]
+    probabilities = prediction.probabilities
     return {
         "name": prediction.name,
         "label": prediction.label,
         "prediction": prediction.choice,
         "logits": prediction.logits.tolist(),
-        "likeliest": [{"name": class_names[n], "probability": prediction.probabilities[n]} for n in ranked],
+        "likeliest": [{"name": class_names[n], "probability": probabilities[n]} for n in ranked],
         "notes": list(prediction.notes),
     }
 

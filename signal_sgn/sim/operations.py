@@ -88,6 +88,11 @@ def _normalise(op: ops.Normalise, signal: Signal, lowered: bool) -> Operation:
     return run
 
 
+def rounding_offset(node: Node, op: ops.Synapses) -> int:
+    """Added before a right shift: the chip floors, and the host rounds half up."""
+    return 0 if node.on_chip or op.shift <= 0 else 1 << (op.shift - 1)
+
+
 def _synapses(graph: Graph, node: Node, op: ops.Synapses) -> Operation:
     source, signal = graph.signals[node.inputs[0]], graph.signals[node.name]
     spiking = source.trains > 0
@@ -97,7 +102,7 @@ def _synapses(graph: Graph, node: Node, op: ops.Synapses) -> Operation:
         extent = bounds.of_synapses(op, bounds.Bounds.around(np.full(source.channels, source.trains)))
         dtype = np.int32 if spiking and extent.peak * 2 ** max(op.shift, 0) < 2**30 else np.int64
     accumulate = _accumulator(op, source, np.ascontiguousarray(op.weight, dtype))
-    half = 0 if node.on_chip or op.shift <= 0 else 1 << (op.shift - 1)
+    half = rounding_offset(node, op)
     is_message = graph.lowered and any(
         (node.on_chip or reader.on_chip) and not isinstance(reader.op, ops.Population)
         for reader in graph.consumers[node.name]

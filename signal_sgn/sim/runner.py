@@ -1,7 +1,5 @@
 """Runs a graph on the tuned program where there can be one, and otherwise on the general engine."""
 
-from contextlib import suppress
-
 import numpy as np
 
 from signal_sgn.graph.graph import Graph
@@ -14,10 +12,10 @@ from signal_sgn.sim.fast.program import Program
 class Runner:
     def __init__(self, graph: Graph, persons: int = 1) -> None:
         self.layout = BitLayout(graph)
-        with suppress(Untuned):
+        try:
             self.engine: Program | Engine = Program(graph, self.layout, persons)
-            return
-        self.engine = Engine(graph, persons)
+        except Untuned:
+            self.engine = Engine(graph, persons)
 
     def run(self, clip: np.ndarray) -> Activity:
         """One person's [frames, joints, 3]."""

@@ -7,15 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from signal_sgn.errors import InputError, blaming
+from signal_sgn.files import DATA_ENDINGS
 from signal_sgn.skeletons.clip_files import is_clip, open_clip_files
 from signal_sgn.skeletons.members import list_members
 from signal_sgn.skeletons.ntu import datasets as ntu
 from signal_sgn.skeletons.posture import Axis
-from signal_sgn.skeletons.readers import PARSERS
 from signal_sgn.skeletons.readers.coordinates import to_clip
 from signal_sgn.skeletons.sources import ClipSource, Dataset, Protocol
 
-_SUFFIXES = (*PARSERS, ".skeleton", ".npz", ".pkl")
 _ST_GCN = re.compile(r"(train|val|test)_data.*\.npy", re.IGNORECASE)
 
 
@@ -34,7 +33,7 @@ def _open_array(values: np.ndarray) -> Dataset:
 
 
 def _open_path(path: Path, protocol: Protocol | None) -> Dataset:
-    members = list_members(path, _SUFFIXES)
+    members = list_members(path, DATA_ENDINGS)
     is_unpacked = not any(member.archive for member in members)
     if raw := [member for member in members if member.suffix == ".skeleton"]:
         return ntu.open_raw(path, raw, protocol)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Literal
 
 from signal_sgn.skeletons.clips import Clip
@@ -45,7 +44,7 @@ class Dataset:
         """With each clip passed through `change` as it is read."""
 
         def changed(source: ClipSource) -> ClipSource:
-            return replace(source, read=partial(lambda read: change(read()), source.read))
+            return replace(source, read=lambda: change(source.read()))
 
         return replace(self, train=tuple(map(changed, self.train)), test=tuple(map(changed, self.test)))
 

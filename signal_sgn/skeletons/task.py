@@ -51,12 +51,12 @@ class Task(Record):
                 raise InputError(
                     f"has label {clip.label + 1}, but the model knows {len(self.class_names)} classes"
                 )
-            xyz = self._upright(self.in_order(clip), clip.up)
+            xyz = self._upright(self._in_order(clip), clip.up)
         if persons < self.persons:
             xyz = np.pad(xyz, ((0, 0), (0, self.persons - persons), (0, 0), (0, 0)))
         return replace(clip, xyz=xyz, joint_names=None)
 
-    def in_order(self, clip: Clip) -> np.ndarray:
+    def _in_order(self, clip: Clip) -> np.ndarray:
         order = self.layout.order_of(clip.joint_names) if clip.joint_names else None
         return clip.xyz[:, :, order] if order else clip.xyz
 

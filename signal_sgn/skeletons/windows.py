@@ -1,10 +1,8 @@
 """A long recording as overlapping clips."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 from signal_sgn.errors import InputError
-from signal_sgn.skeletons.clips import Clip
 from signal_sgn.skeletons.sources import ClipSource, Dataset
 from signal_sgn.skeletons.task import Task
 
@@ -47,20 +45,13 @@ def slide(
         raise InputError("--hop must not be longer than --window, or frames would be left out")
     hop = max(round(hop_seconds * rate if hop_seconds else size / _HOPS_IN_A_WINDOW), 1)
     starts = (*range(0, frames - size, hop), max(frames - size, 0))
-    sources = tuple(
-        ClipSource(
-            f"{source.name} at {start / rate:.2f} s",
-            source.location,
-            partial(_part, whole, start, size, rate),
-        )
-        for start in starts
-    )
+
+    def window_at(start: int) -> ClipSource:
+        name = f"{source.name} at {start / rate:.2f} s"
+        part = whole.xyz[start : start + size]
+        return ClipSource(name, source.location, lambda: replace(whole, name=name, xyz=part, notes=()))
+
+    sources = tuple(map(window_at, starts))
     return Windows(
         Dataset(dataset.description, sources, notes=dataset.notes + whole.notes), starts, size, hop, rate
-    )
-
-
-def _part(whole: Clip, start: int, size: int, rate: float) -> Clip:
-    return replace(
-        whole, name=f"{whole.name} at {start / rate:.2f} s", xyz=whole.xyz[start : start + size], notes=()
     )

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from signal_sgn.report.drawing import CHIP, INK, shortened
 from signal_sgn.report.results import Json
 
-_MOST_NAMED = 40  # classes, past which they go by number
+_MOST_NAMED = 40  # classes, past which only some are named
 _MOST_DRAWN = 1000
 
 

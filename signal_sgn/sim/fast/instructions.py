@@ -19,6 +19,7 @@ from signal_sgn.sim.fast.machine import LANES, Code
 from signal_sgn.sim.fast.spike_conv import paired, panel_size
 from signal_sgn.sim.fast.values import TARGETS
 from signal_sgn.sim.fast.wide_conv import WIDE_LANES
+from signal_sgn.sim.operations import rounding_offset
 
 INT16_MAX, INT32_MAX = 2**15 - 1, 2**31 - 1
 
@@ -51,7 +52,7 @@ def translate(graph: Graph, node: Node, extents: dict[str, Bounds]) -> tuple[Fie
         case ops.Normalise():
             return {"code": Code.GIVEN}, bounds.of_normalise(op).rounded_out()
         case ops.Synapses():
-            half = 0 if node.on_chip or op.shift <= 0 else 1 << (op.shift - 1)
+            half = rounding_offset(node, op)
             unshifted = bounds.of_synapses(replace(op, shift=0, bias=None), total).peak + half
             shifts = {"half": half, "right": max(op.shift, 0), "left": max(-op.shift, 0)}
             fields = _synapses(graph, node, op, source, unshifted, half)
