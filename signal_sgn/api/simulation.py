@@ -135,4 +135,4 @@ def _against_torch(
         reference = Inference(
             network, "loihi" if deployment.graph.lowered else "float", order=deployment.order
         )
-        return verify(deployment.graph, reference.traces(clips), f"{name} in torch")
+        return verify(deployment.graph, reference.traces(clips), f"{Path(name).name} in torch")

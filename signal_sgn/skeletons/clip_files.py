@@ -43,13 +43,13 @@ def open_clip_files(path: Path, members: list[Member]) -> Dataset:
     folders = [member.location.relative_to(root).parts[:-1] for member in clips]
     is_split = {parts[0].lower() if parts else "" for parts in folders} == _SIDES
     classes = [tidy_name(parts[is_split]) if len(parts) > is_split else None for parts in folders]
-    names = _class_names(clips, classes)
+    names = _class_names(clips, root, classes)
     labels = {plain_name(name): label for label, name in enumerate(names)}
     views = _ucla_views(clips, are_own=bool(names))
     sides: tuple[list[ClipSource], list[ClipSource]] = [], []
     for member, parts, name, view in zip(clips, folders, classes, views, strict=True):
         label = labels.get(plain_name(name or ""))
-        read = partial(_read, member, described, label, keeps_label=not names)
+        read = partial(_read, member, root, described, label, keeps_label=not names)
         subject = _subject((*parts[is_split + bool(names) :], member.location.stem))
         source = ClipSource(member.location.stem, str(member.location), read, subject, view)
         sides[parts[0].lower() == "test" if is_split else view == _UCLA_TEST_VIEW].append(source)
@@ -77,16 +77,14 @@ def _description(members: list[Member], clips: list[Member]) -> tuple[PurePath, 
     return common, LayoutFile()
 
 
-def _class_names(clips: list[Member], classes: list[str | None]) -> tuple[str, ...]:
+def _class_names(clips: list[Member], root: PurePath, classes: list[str | None]) -> tuple[str, ...]:
     """No names, if the folders are not classes: JSON clips of several labels then share one."""
     by_plain_name = {plain_name(name): name for name in classes if name}
     first = [member for member, name in zip(clips, classes, strict=True) if name == classes[0]]
     if by_plain_name and all(member.suffix == ".json" for member in clips):
         sampled = first[:: max(len(first) // _SAMPLED_LABELS, 1)]
-        if (
-            len({_read(member, LayoutFile(), None, keeps_label=True).label for member in sampled} - {None})
-            > 1
-        ):
+        labels = {_read(member, root, LayoutFile(), None, keeps_label=True).label for member in sampled}
+        if len(labels - {None}) > 1:
             return ()
     for member, name in zip(clips, classes, strict=True):
         if by_plain_name and name is None:
@@ -113,14 +111,15 @@ def _subject(names: tuple[str, ...]) -> int | None:
     return next((int(match[1]) for name in names if (match := _SUBJECT.search(name))), None)
 
 
-def _read(member: Member, described: LayoutFile, label: int | None, keeps_label: bool) -> Clip:
+def _read(
+    member: Member, root: PurePath, described: LayoutFile, label: int | None, keeps_label: bool
+) -> Clip:
     with blaming(member.location):
         clip = parse_clip(member.location, member.read_bytes())
     return replace(
         clip,
-        notes=tuple(
-            f"{member.location.parent.name}/{member.location.name}: {n}".lstrip("/") for n in clip.notes
-        ),
+        # Notes end up in reports that are sent on, so they name no folder outside the data set.
+        notes=tuple(f"{member.location.relative_to(root).as_posix()}: {note}" for note in clip.notes),
         label=clip.label if keeps_label else label,
         up=described.up,
         joint_names=clip.joint_names

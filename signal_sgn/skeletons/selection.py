@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from signal_sgn.errors import InputError
-from signal_sgn.skeletons.clip_files import UCLA_CLASSES
 from signal_sgn.skeletons.clips import Clip
 from signal_sgn.skeletons.layouts import plain_name
 from signal_sgn.skeletons.sources import Dataset, listed
@@ -33,7 +32,7 @@ def matched(dataset: Dataset, task: Task) -> Dataset:
             f"({task.layout.name}, {task.layout.joints} joints); train or fine-tune a model on it"
         )
     names, labels = dataset.class_names or (), labels_in(task, dataset)
-    if labels == list(range(len(labels))) or dataset.is_cached:
+    if labels == list(range(len(labels))):
         return dataset
     unknown = [name for name, label in zip(names, labels, strict=True) if label is None]
     if unknown and len(unknown) < len(names):
@@ -46,8 +45,7 @@ def matched(dataset: Dataset, task: Task) -> Dataset:
         is_known = clip.label is not None and clip.label < len(labels)
         return replace(clip, label=labels[clip.label or 0]) if is_known else clip
 
-    source = "classes" if names == UCLA_CLASSES else "folders"
-    note = f"Its {source} ({listed(names)}) are none of the model's classes, so the clips have no labels"
+    note = f"Its classes ({listed(names)}) are none of the model's classes, so the clips have no labels"
     return replace(dataset.changing(relabel), notes=dataset.notes + (note,) * bool(unknown))
 
 

@@ -94,6 +94,17 @@ def test_users_text_stays_text(browser, tmp_path):
         assert "&lt;/script&gt;" in words_in(page, "timeline")
 
 
+def test_no_folder_of_the_sender_is_named(browser, tmp_path, tiny_checkpoint):
+    (folder := tmp_path / "Ward 7").mkdir()
+    model, xyz = shutil.copy(tiny_checkpoint, folder), motion("walk")
+    xyz[3, 0] = np.nan
+    arguments = model, "--data", save_csv(folder / "walk.csv", xyz), "--verify", model
+    with opened(browser, tmp_path, *arguments) as (page, _):
+        assert "walk.csv: tracking gaps filled" in page.inner_text("body")
+        assert f"{tiny_checkpoint.name} in torch" in page.inner_text("body")
+        assert folder.name not in page.content()
+
+
 def test_an_ensemble_on_synthetic_clips(browser, tmp_path, tiny_checkpoint):
     with opened(browser, tmp_path, "ucla-edge", tiny_checkpoint) as (page, _):
         assert "synthetic" in page.inner_text("#accuracy")

@@ -7,10 +7,13 @@ import pytest
 
 from signal_sgn.errors import InputError
 from signal_sgn.skeletons.datasets import open_dataset
+from signal_sgn.skeletons.layouts import KINECT_V2
 from signal_sgn.skeletons.ntu import datasets
 from signal_sgn.skeletons.ntu.cache import cache_root
 from signal_sgn.skeletons.ntu.raw import parse_skeleton
+from signal_sgn.skeletons.selection import matched
 from tests.support.commands import report, succeed
+from tests.support.networks import UCLA_TASK
 from tests.support.ntu import IDS, alone, skeleton_text, walking
 
 ONE, TWO = walking(0), walking(1, pace=0.125)
@@ -189,6 +192,13 @@ def test_a_pickle_never_runs_its_code(tmp_path):
         with pytest.raises(InputError, match=cause):
             open_dataset(tmp_path / "a.pkl", "ntu60-xsub")
     assert not (tmp_path / "touched").exists()
+
+
+def test_action_numbers_are_not_taken_for_the_classes_of_another_model(raw_folder):
+    own = UCLA_TASK.changed(layout=KINECT_V2, persons=2, class_names=tuple(f"sign {n}" for n in range(120)))
+    dataset = matched(open_dataset(raw_folder), own)
+    assert [own.load(source).label for source in dataset.train + dataset.test] == [None] * len(NAMES)
+    assert "none of the model's classes" in dataset.notes[-1]
 
 
 def test_two_persons_from_training_to_simulation_with_the_papers_recipe(raw_folder, tmp_path):
