@@ -46,7 +46,8 @@ def train_for(data: Path, out: Path, batches: int) -> int:
     """What sgn-train does with its defaults, ended early. Returns the clips that it opened."""
     from signal_sgn.train.cluster import Cluster
     from signal_sgn.train.devices import keep_freed_memory
-    from signal_sgn.train.loop import Trainer, make_optimiser
+    from signal_sgn.train.loop import Trainer
+    from signal_sgn.train.optimisers import make_optimiser
     from signal_sgn.train.plan import Request, plan
     from signal_sgn.train.run import RunFiles
 

@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
-from torch.optim import SGD, AdamW, Optimizer
 
 from signal_sgn.errors import InputError
 from signal_sgn.model.classifier import Classifier, Logits
@@ -17,21 +16,10 @@ from signal_sgn.train.chip_aware import forward_as_on_chip
 from signal_sgn.train.cluster import Cluster
 from signal_sgn.train.data import TrainingData
 from signal_sgn.train.energy_penalty import metering
+from signal_sgn.train.optimisers import Optimiser
 from signal_sgn.train.recipe import Recipe
 
 _BATCHES_REMEMBERED = 10  # torch's own momentum is one over this
-
-
-def make_optimiser(network: Classifier, recipe: Recipe) -> Optimizer:
-    """Only convolutions and the classifier decay: not topologies, windows, gains or biases."""
-    decayed: list[Tensor] = []
-    plain: list[Tensor] = []
-    for name, parameter in network.named_parameters():
-        (decayed if name.endswith("weight") and parameter.ndim > 1 else plain).append(parameter)
-    groups = [{"params": decayed, "weight_decay": recipe.weight_decay}, {"params": plain, "weight_decay": 0}]
-    if recipe.optimiser == "sgd":
-        return SGD(groups, recipe.learning_rate, momentum=0.9, nesterov=True)
-    return AdamW(groups, recipe.learning_rate, fused=True)
 
 
 def _set_momentum(network: Classifier, step: int) -> None:
@@ -45,7 +33,7 @@ def _set_momentum(network: Classifier, step: int) -> None:
 @dataclass(frozen=True)
 class Trainer:
     network: Classifier
-    optimiser: Optimizer
+    optimiser: Optimiser
     data: TrainingData
     recipe: Recipe
     teachers: Sequence[Classifier]

@@ -21,6 +21,7 @@ from signal_sgn.skeletons.posture import Axis
 from signal_sgn.skeletons.selection import matched
 from signal_sgn.skeletons.sources import Dataset, Protocol
 from signal_sgn.train.data import TrainingData, infer_task, split
+from signal_sgn.train.initialisation import start_lively
 from signal_sgn.train.recipe import RECIPES, Recipe, default_chip_epochs
 from signal_sgn.train.run import Plan, Progress, RunFiles, progress_of
 from signal_sgn.train.transfer import task_for, transferred
@@ -74,7 +75,10 @@ def _new(request: Request) -> tuple[Checkpoint, Recipe, TrainingData]:
     dataset = open_dataset(request.data, request.protocol, request.up).for_training()
     data = split(dataset, infer_task(dataset, request.frames or DEFAULT_FRAMES), recipe)
     torch.manual_seed(recipe.seed)
-    return Checkpoint(build_network(config, data.task)), recipe, data
+    network = build_network(config, data.task)
+    if recipe.lively_start:
+        start_lively(network)
+    return Checkpoint(network), recipe, data
 
 
 def _continued(request: Request, path: Path) -> tuple[Checkpoint, Recipe, TrainingData]:

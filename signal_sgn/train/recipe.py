@@ -13,11 +13,14 @@ CHIP_SHARE = 0.1
 
 
 class Recipe(Record):
+    """Stored checkpoints rely on the defaults, so a new field defaults to no change."""
+
     epochs: int = Field(default=60, ge=1, le=100_000)  # the chip's epochs included
     chip_epochs: int = Field(default=6, ge=0)
     seed: int = Field(default=0, ge=0, lt=2**63)
     batch_size: int = Field(default=32, ge=1, le=4096)
-    optimiser: Literal["adamw", "sgd"] = "adamw"
+    lively_start: bool = False  # of a new network; see initialisation.py
+    optimiser: Literal["adamw", "muon", "sgd"] = "adamw"
     schedule: Literal["cosine", "step"] = "cosine"
     learning_rate: float = Field(default=0.006, gt=0)
     warm_up: float = Field(default=0.15, ge=0, le=1)  # a share of the float epochs, as is step_at
@@ -78,7 +81,18 @@ def _falling(done: float) -> float:
 
 
 _TRACKER_ERRORS = Augmentation(
-    pitch_degrees=20, yaw_degrees=110, lost_frames=0.8, joint_noise=0.02, limb_noise=0.1
+    pitch_degrees=30, yaw_degrees=110, lost_frames=0.8, joint_noise=0.02, limb_noise=0.1
+)
+_EDGE = Recipe(
+    epochs=150,
+    chip_epochs=15,
+    lively_start=True,
+    optimiser="muon",
+    learning_rate=0.015,
+    warm_up=0.05,
+    energy_weight=0.01,
+    topology_pruning=0.6,
+    augmentation=_TRACKER_ERRORS,
 )
 
 RECIPES = {
@@ -95,17 +109,15 @@ RECIPES = {
         label_smoothing=0,
         augmentation=Augmentation(pitch_degrees=60),
     ),
-    "edge": Recipe(
-        epochs=150, chip_epochs=15, energy_weight=0.01, topology_pruning=0.6, augmentation=_TRACKER_ERRORS
-    ),
-    "baseline": Recipe(epochs=300, chip_epochs=0, augmentation=_TRACKER_ERRORS),
-    "fine-tune": Recipe(
-        epochs=40,
-        chip_epochs=4,
-        learning_rate=0.003,
-        energy_weight=0.01,
-        topology_pruning=0.6,
+    "edge": _EDGE,
+    "baseline": Recipe(
+        epochs=300,
+        chip_epochs=0,
+        optimiser="muon",
+        learning_rate=0.01,
+        weight_decay=0.2,
         augmentation=_TRACKER_ERRORS,
     ),
+    "fine-tune": _EDGE.changed(epochs=40, chip_epochs=4, learning_rate=_EDGE.learning_rate / 2),
     "tiny": Recipe(epochs=3, chip_epochs=1, learning_rate=0.02),
 }

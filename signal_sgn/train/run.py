@@ -23,7 +23,8 @@ from signal_sgn.train.cluster import Cluster
 from signal_sgn.train.data import TrainingData
 from signal_sgn.train.devices import keep_freed_memory
 from signal_sgn.train.inference import Inference
-from signal_sgn.train.loop import Trainer, make_optimiser
+from signal_sgn.train.loop import Trainer
+from signal_sgn.train.optimisers import make_optimiser
 from signal_sgn.train.recipe import Recipe
 
 

@@ -20,12 +20,15 @@ from signal_sgn.train.chip_aware import forward_as_on_chip
 from signal_sgn.train.data import infer_task, split
 from signal_sgn.train.energy_penalty import metering
 from signal_sgn.train.loop import Trainer
+from signal_sgn.train.plan import Request, plan
 from signal_sgn.train.recipe import RECIPES, Recipe
+from signal_sgn.train.run import RunFiles
 from tests.conftest import shared
 from tests.support.commands import refusal, report, run, succeed
 from tests.support.networks import ODD_TASK, SMALL_PAPER, UCLA_TASK, as_sources, lively_network, random_clips
 
 TINY = "--preset", "tiny", "--batch-size", 4
+SHORT_RUN = *TINY, "--recipe", "edge", "--epochs", 4, "--chip-epochs", 2
 
 
 def weights(path):
@@ -55,7 +58,7 @@ def interrupt_at(monkeypatch, epoch):
 @pytest.fixture(scope="module")
 def unbroken(clips_folder, tmp_path_factory):
     path = tmp_path_factory.mktemp("unbroken") / "a.pt"
-    succeed("sgn-train", "--data", clips_folder, "--out", path, *TINY, "--epochs", 4, "--chip-epochs", 2)
+    succeed("sgn-train", "--data", clips_folder, "--out", path, *SHORT_RUN)
     return path
 
 
@@ -75,7 +78,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(clips_folder, unbroken, t
     files = "--data", clips_folder, "--out", out
     with monkeypatch.context() as patch:
         interrupt_at(patch, epoch)
-        assert run("sgn-train", *files, *TINY, "--epochs", 4, "--chip-epochs", 2).status == 130
+        assert run("sgn-train", *files, *SHORT_RUN).status == 130
     assert out.read_bytes() == b"an earlier model"
     assert "add --resume" in refusal("sgn-train", *files, *TINY)
     assert "has epochs 4, not 1" in refusal("sgn-train", *files, "--resume", "--epochs", 1)
@@ -85,8 +88,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(clips_folder, unbroken, t
 
 
 def test_another_seed_gives_another_model(clips_folder, unbroken, tmp_path):
-    options = *TINY, "--epochs", 4, "--chip-epochs", 2, "--seed", 1
-    succeed("sgn-train", "--data", clips_folder, "--out", tmp_path / "a.pt", *options)
+    succeed("sgn-train", "--data", clips_folder, "--out", tmp_path / "a.pt", *SHORT_RUN, "--seed", 1)
     assert not same_weights(tmp_path / "a.pt", unbroken)
 
 
@@ -135,6 +137,18 @@ def test_validation_is_by_subject_and_the_published_overlap_is_found(ucla):
     assert {Path(place).stem: twin for place, twin in data.overlap.items()} == dict(
         row.split(",") for row in rows
     )
+
+
+def test_a_lively_start_makes_the_papers_neurons_fire(clips_folder, tmp_path):
+    def quietest_rate(lively):
+        request = Request(clips_folder, preset="paper", recipe={"lively_start": lively})
+        network, rates = plan(request, RunFiles(tmp_path / "a.pt"), resume=False).start.network, []
+        for population in network.populations().values():
+            population.register_forward_hook(lambda _m, _x, spikes: rates.append(spikes.mean().item()))
+        network(torch.from_numpy(random_clips(UCLA_TASK, 2)))
+        return min(rates)
+
+    assert quietest_rate(True) > 0.05 > quietest_rate(False)
 
 
 def test_the_papers_schedule():
