@@ -55,8 +55,8 @@ class ModelConfig(Record):
 _EDGE = ModelConfig(
     streams=("joint", "bone", "joint-motion"),
     scaling="body",
-    encoder_width=48,
-    widths=(48, 96),
+    encoder_width=128,
+    widths=(128,),
     joint_bias=True,
     threshold=0.5,
     frequency_lead=False,

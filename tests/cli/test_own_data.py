@@ -94,7 +94,7 @@ def test_fine_tuning_keeps_what_still_applies(tmp_path, has_own_layout):
     planned = plan(Request(folder, start_from="ucla-edge"), RunFiles(tmp_path / "x.pt"), resume=False)
     parent, child = checkpoint.load(checkpoint.locate("ucla-edge")).network, planned.start.network
     assert (child.task.class_names, child.classifier.out_features) == (("sit", "throw", "walk"), 3)
-    assert torch.equal(child.block2.attention.query.conv.weight, parent.block2.attention.query.conv.weight)
+    assert torch.equal(child.block1.attention.query.conv.weight, parent.block1.attention.query.conv.weight)
     assert torch.equal(child.block1.graph.topologies, parent.block1.graph.topologies) != has_own_layout
     assert planned.progress.recipe.float_epochs and planned.data.validation and planned.data.test
 
