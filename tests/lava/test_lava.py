@@ -120,6 +120,20 @@ def lava_processes():
     return sorted(map(int, found.stdout.split()))
 
 
+def test_a_message_that_wakes_nobody_is_still_read(python, tiny_checkpoint, tmp_path):
+    succeed("sgn-export", "--to", "lava", tiny_checkpoint, "-o", tmp_path / "a")
+    program = """
+from types import SimpleNamespace
+from lava.magma.compiler.channels.pypychannel import CspSelector
+from sgn_lava.wakeups import recheck_channels
+recheck_channels()
+fills_in_silence = SimpleNamespace(probe=iter([False, True]).__next__)
+print(CspSelector().select((fills_in_silence, lambda: "read")))
+"""
+    command = python, "-c", program
+    assert subprocess.check_output(command, cwd=tmp_path / "a", text=True, timeout=60) == "read\n"
+
+
 def test_a_hung_lava_is_stopped_and_leaves_nothing_behind(python, tiny_checkpoint, clips_folder):
     def freeze_one_process():
         while len(running := lava_processes()) < 30:

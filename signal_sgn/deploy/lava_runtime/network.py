@@ -12,6 +12,7 @@ from .chip import make_connection, make_group
 from .description import Description
 from .processes.host_process import PORTS, HostProcess
 from .stages import Recorder, Stage
+from .wakeups import recheck_channels
 
 
 def run_config() -> Any:
@@ -59,6 +60,7 @@ def run(
         recorder = Recorder([signal["start"] for signal in signals], views, frames)
         HostProcess(f"recorder{first}", recorder, [senders[signal["name"]].s_out for signal in signals], 1)
     steps, root = description["steps"] + frames * (len(passes) - 1), senders[output["name"]]
+    recheck_channels()
     for done in range(steps):
         root.run(condition=RunSteps(num_steps=1), run_cfg=run_config())
         progress(done + 1, steps)
