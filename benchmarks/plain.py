@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from snntorch import surrogate
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -80,13 +81,20 @@ class _FrequencyConv(nn.Module):
         return parts.plus_out(parts.plus_lif(real + imag)) + parts.minus_out(parts.minus_lif(real - imag))
 
 
+def _sigmoid(slope: float, excess: Tensor, grad: Tensor, _spikes: Tensor) -> Tensor:
+    """snnTorch's sigmoid surrogate in fewer operations. Its own gives NaN far below the threshold."""
+    level = torch.sigmoid(slope * excess)
+    return grad * slope * level * (1 - level)
+
+
 class LeakyLoop(nn.Module):
     def __init__(self, fused: Population) -> None:
         super().__init__()
-        self.fused = fused
+        self.population = copy.deepcopy(fused)
+        self.population.cell.spike_grad = surrogate.custom_surrogate(partial(_sigmoid, fused.dynamics.slope))
 
     def forward(self, current: Tensor) -> Tensor:
-        return self.fused.step_by_step(current)
+        return self.population.step_by_step(current)
 
 
 class JellyNeurons(nn.Module):
