@@ -25,8 +25,10 @@ class Muon(Optimizer):
     def step(self) -> None:  # type: ignore[override]
         (group,) = self.param_groups
         for kernel in (kernel for kernel in group["params"] if kernel.grad is not None):
-            mean = self.state[kernel].setdefault("mean", torch.zeros_like(kernel))
-            mean.lerp_(kernel.grad, 1 - _MOMENTUM)
+            state = self.state[kernel]
+            if not state:
+                state["mean"] = torch.zeros_like(kernel)
+            mean = state["mean"].lerp_(kernel.grad, 1 - _MOMENTUM)
             update = _orthogonalised(kernel.grad.lerp(mean, _MOMENTUM).flatten(0, -2))
             kernel.mul_(1 - group["lr"] * group["weight_decay"])
             size = _ADAMW_SIZE * max(update.shape) ** 0.5
