@@ -16,7 +16,7 @@ from signal_sgn.export.scale_frame import ScaleFrame
 from signal_sgn.graph import ops
 from signal_sgn.graph.graph import Graph, Node
 from signal_sgn.graph.signal import Signal
-from signal_sgn.model.live import Live
+from signal_sgn.model.live import RELU_CEILING, Live
 from signal_sgn.skeletons.streams import MIN_SPAN, MOST_DEVIATIONS, SIZE_KEPT
 
 
@@ -37,7 +37,15 @@ def graph_of(network: Live) -> Graph:
     names = {node.name: node.name.replace(".", "_") for node in converted} | {"input": "scale"}
     stack = (Node(names[n.name], n.op, tuple(map(names.__getitem__, n.inputs))) for n in converted.nodes[1:])
     pose = Node("input", ops.Input(Signal((len(scaler.origins), 3))), ()), Node("scale", op, ("input",))
-    return live_graph((*pose, *stack))
+    return live_graph((*pose, *(stack if network.config.spiking else map(_without_spikes, stack))))
+
+
+def _without_spikes(node: Node) -> Node:
+    """The front end knows no ReLU, so it is shown the same wiring with neurons."""
+    if not isinstance(node.op, ops.Neurons):
+        return node
+    op = ops.Neurons(np.zeros(1), node.op.gain, node.op.bias, None, rule="none", ceiling=RELU_CEILING)
+    return replace(node, op=op)
 
 
 def refreshed(graph: Graph, network: Live) -> tuple[Graph, Weights]:
@@ -59,7 +67,7 @@ def refreshed(graph: Graph, network: Live) -> tuple[Graph, Weights]:
             bias=None if bias is None else array(own["bias"]),
         )
 
-    for name, layer in network.populations().items():
+    for name, layer in network.layers().items():
         gain, offset = norm_terms(layer.norm, torch.float64)
         by_delay = dict(
             zip(

@@ -373,7 +373,8 @@ class Neurons(Op):
     """With x the sum of the inputs: i = current_decay i + gain x, and h = decay v + i + bias.
 
     It sends a spike if h > threshold; or with `max_spikes` above 1, floor(h / threshold) of them. Without a
-    threshold it sends h. Then v = h, which starts as `initial`, but for the `rule`:
+    threshold it sends h, held from 0 to `ceiling` if there is one. Then v = h, which starts as `initial`, but
+    for the `rule`:
 
         value           after a spike, v = reset, or zero
         subtract        v = h - threshold x the spikes
@@ -391,6 +392,7 @@ class Neurons(Op):
     rule: Rule = "value"
     max_spikes: int = 1
     initial: np.ndarray | None = None
+    ceiling: float | None = None
     fixed: FixedPoint | None = None
     # For lowering, if the model states them: the integers for one unit of h / gain, and the largest x and
     # the largest i or h in calibration data.
@@ -434,6 +436,7 @@ class Neurons(Op):
     def sent(self, h: Array) -> Array:
         xp, shift = namespace(h), self.fixed.output_shift if self.fixed else 0
         if self.threshold is None:
+            h = h if self.ceiling is None else xp.clip(h, 0, self.ceiling)
             return xp.floor(h * 2.0**-shift) if shift else h
         if self.max_spikes > 1:
             return xp.clip(xp.floor(h / constant(self.threshold, h)), 0, self.max_spikes)
@@ -489,8 +492,8 @@ class Neurons(Op):
 
     def bounds(self, *inputs: Bounds) -> Bounds:
         x, shift = reduce(add, inputs), self.fixed.output_shift if self.fixed else 0
-        peak = (self.edge - 1 if self.edge else self.worst_state(x)) / 2**shift
-        return Bounds.between(-peak, peak, len(x.low))
+        peak = (self.ceiling or (self.edge - 1 if self.edge else self.worst_state(x))) / 2**shift
+        return Bounds.between(0 if self.ceiling else -peak, peak, len(x.low))
 
     def fixed_cost(self, y: Signal, on_chip: bool) -> Tally:
         return Tally(neuron_updates=y.cells)

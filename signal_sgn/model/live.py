@@ -7,6 +7,7 @@ clips that lie end to end, so that a batch costs its own steps and not its longe
 from collections.abc import Callable
 from itertools import pairwise
 
+import numpy as np
 import snntorch
 import torch
 from torch import Tensor, nn
@@ -14,12 +15,14 @@ from torch import Tensor, nn
 from signal_sgn.model.classifier import Classifier, Logits
 from signal_sgn.model.config import ModelConfig
 from signal_sgn.model.fused.packed_neuron import Fire
+from signal_sgn.model.fused.product import product
 from signal_sgn.model.fused.switch import is_compiled_for, runs_snntorch
-from signal_sgn.model.neuron import Activity, finite_sigmoid
+from signal_sgn.model.neuron import Activity, finite_sigmoid, normalised
 from signal_sgn.skeletons.streams import MIN_SPAN, MOST_DEVIATIONS, SIZE_KEPT
 from signal_sgn.skeletons.task import Task
 
 _SLOWEST_DECAY = 0.95  # so that it forgets, however long it runs
+RELU_CEILING = 6.0  # as in networks for phones, it gives a ReLU's integers a range
 
 
 class Scaler(nn.Module):
@@ -68,6 +71,7 @@ class Layer(nn.Module):
     def __init__(self, inputs: int, width: int, delays: tuple[int, ...], config: ModelConfig) -> None:
         super().__init__()
         self.delays, self.threshold, self.slope = delays, config.threshold, config.surrogate_slope
+        self.is_spiking = config.spiking
         self.synapses = nn.Linear(len(delays) * inputs, width, bias=False)
         self.norm = nn.BatchNorm1d(width)
         with torch.device("cpu"):
@@ -79,7 +83,7 @@ class Layer(nn.Module):
                 reset_mechanism="zero",
             )
         # One for the layer, as Lava's own neuron has it. A checkpoint stores it under this name.
-        self.decay = self.cell.beta
+        self.decay = self.cell.beta.requires_grad_(config.spiking)
         self.observer: Callable[[Activity], None] | None = None
 
     def forward(self, frames: list[Tensor]) -> list[Tensor]:
@@ -90,8 +94,10 @@ class Layer(nn.Module):
     def end_to_end(self, x: Tensor, is_there: Tensor, ages: Tensor) -> Tensor:
         """The same, on [the steps that are there, inputs]. `ages` are their steps within their clips."""
         taps = [x.roll(delay, 0) * (ages >= delay)[:, None] if delay else x for delay in self.delays]
-        weight = self.synapses.weight
-        current = self.norm(torch.cat(taps, dim=1) @ (weight * (weight != 0)).T)  # pruned is pruned
+        weight = self.synapses.weight  # a pruned one gets no gradient
+        current = normalised(product(torch.cat(taps, dim=1), (weight * (weight != 0)).T), self.norm)
+        if not self.is_spiking:
+            return current.clamp(0, RELU_CEILING)
         if is_compiled_for(current) and not runs_snntorch() and not self.observer:
             return Fire.apply(current, self.decay, ages, self.threshold, self.slope)
         padded = current.new_zeros(*is_there.shape, current.shape[1]).index_put((is_there,), current)
@@ -106,7 +112,7 @@ class Layer(nn.Module):
         self.decay.clamp_(0, _SLOWEST_DECAY)
         sizes = self.synapses.weight.abs()
         if count := int(share * sizes.numel()):
-            self.synapses.weight.mul_(sizes > sizes.flatten().kthvalue(count).values)
+            self.synapses.weight.mul_(sizes > np.partition(sizes.cpu().numpy(), count - 1, None)[count - 1])
 
     def _fire(self, currents: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         membrane, spikes, membranes = currents[0].new_zeros(currents[0].shape), [], []
@@ -149,6 +155,10 @@ class Live(Classifier):
         self.dropout = nn.Dropout(config.dropout)
 
     def populations(self) -> dict[str, Layer]:  # type: ignore[override]
+        return self.layers() if self.config.spiking else {}
+
+    def layers(self) -> dict[str, Layer]:
+        """By the names of their neurons in its graph."""
         return {f"layer{number}_cell": layer for number, layer in enumerate(self.stack.layers, start=1)}
 
     def forward(self, clips: Tensor) -> Logits:

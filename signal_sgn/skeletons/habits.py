@@ -1,4 +1,4 @@
-"""The settings of a live model that follow from its training clips."""
+"""The settings that follow from its training clips."""
 
 from collections.abc import Sequence
 

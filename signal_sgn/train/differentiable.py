@@ -59,7 +59,7 @@ def run_as_on_chip(
         y = exact[name][:, begun : done[name]]
         if isinstance(op, ops.Neurons):
             h, bias = membranes[name], tensors.get(name, {}).get("bias")
-            y = y if op.threshold is not None else h[:, begun : done[name]]
+            y = y if op.threshold is not None else op.sent(h[:, begun : done[name]])
             return through_time(op, slope, y, h, begun, reduce(add, inputs), bias, state)
         soft, state = runners[name](state, *inputs)
         return y + (soft - soft.detach()), state

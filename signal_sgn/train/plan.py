@@ -27,7 +27,7 @@ from signal_sgn.skeletons.sources import Dataset, Protocol, attempt
 from signal_sgn.skeletons.subjects import to_subject
 from signal_sgn.train.data import TrainingData, split
 from signal_sgn.train.initialisation import start_lively
-from signal_sgn.train.recipe import RECIPES, Recipe, default_chip_epochs
+from signal_sgn.train.recipe import FIXED_VIEWS, RECIPES, Recipe, default_chip_epochs
 from signal_sgn.train.run import Plan, Progress, progress_of
 from signal_sgn.train.run_files import RunFiles
 from signal_sgn.train.transfer import task_for, transferred
@@ -92,16 +92,16 @@ def _new(request: Request) -> tuple[Checkpoint, Recipe, TrainingData]:
     preset = request.preset or DEFAULT_PRESET
     with blaming("the model"):
         config = PRESETS[preset].changed(**request.model)
-    recipe = _recipe(RECIPES[request.recipe_name or preset], request.recipe, config)
+    recipe_name = request.recipe_name or preset
+    recipe = _recipe(RECIPES[recipe_name], request.recipe, config)
     if not recipe.float_epochs:
         raise InputError("a new network needs at least one epoch before the chip's; see --quantise")
     dataset = open_dataset(request.data, request.protocol, request.up).for_training()
     dataset.check_protocol(request.protocol)
     task = infer_task(dataset, request.frames or DEFAULT_FRAMES)
-    if config.backbone == "live":
-        recipe, data = _for_live(request, recipe, split(dataset, task.changed(persons=1), recipe))
-    else:
-        data = split(dataset, task, recipe)
+    is_live = config.backbone == "live"
+    data = split(dataset, task.changed(persons=1) if is_live else task, recipe)
+    recipe, data = _suited(request, recipe_name, recipe, data, is_live)
     torch.manual_seed(recipe.seed)
     network = build_network(config, data.task)
     if recipe.lively_start:
@@ -109,13 +109,17 @@ def _new(request: Request) -> tuple[Checkpoint, Recipe, TrainingData]:
     return Checkpoint(network), recipe, data
 
 
-def _for_live(request: Request, recipe: Recipe, data: TrainingData) -> tuple[Recipe, TrainingData]:
-    """The pace and the turns that suit the training clips, but for what was asked."""
+def _suited(
+    request: Request, recipe_name: str, recipe: Recipe, data: TrainingData, is_live: bool
+) -> tuple[Recipe, TrainingData]:
+    """The turns and a live model's pace that suit the training clips, but for what was asked."""
     task = data.task
     clips = [task.load(source) for source in data.train[:: len(data.train) // _DESCRIBED_CLIPS + 1]]
-    views = views_of(clips, task) | request.recipe.get("augmentation", {})
-    task = task.changed(pace=task.pace or pace_of(clips, task.frames, request.fps))
-    return recipe.changed(augmentation=views), replace(data, task=task)
+    if recipe_name not in FIXED_VIEWS:
+        recipe = recipe.changed(augmentation=views_of(clips, task) | request.recipe.get("augmentation", {}))
+    if is_live and not task.pace:
+        data = replace(data, task=task.changed(pace=pace_of(clips, task.frames, request.fps)))
+    return recipe, data
 
 
 def _continued(request: Request, path: Path) -> tuple[Checkpoint, Recipe, TrainingData]:
@@ -124,14 +128,14 @@ def _continued(request: Request, path: Path) -> tuple[Checkpoint, Recipe, Traini
     task = task if request.quantise else task_for(task, dataset)
     is_live, is_same_task = bool(parent.network.task.pace), task is parent.network.task
     task = task.changed(persons=1) if is_live and not is_same_task else task
-    dataset, base = matched(dataset, task), RECIPES["live" if is_live else "fine-tune"]
+    recipe_name = request.recipe_name or ("live" if is_live else "fine-tune")
+    dataset, base = matched(dataset, task), RECIPES[recipe_name]
     first = [attempt(partial(task.load, source)) for source in dataset.train[:_COMPARED_CLIPS]]
     is_own_data = any(isinstance(clip, Clip) and clip.digest in parent.trained_on for clip in first)
-    if parent.training and is_same_task and is_own_data:
+    if parent.training and is_same_task and is_own_data and not request.recipe_name:
         base = progress_of(parent, path).recipe
         if not base.float_epochs and not request.quantise:
             base = base.changed(**RECIPES["fine-tune"].model_dump(include={"epochs", "chip_epochs"}))
-    base = RECIPES[request.recipe_name] if request.recipe_name else base
     if request.quantise:
         epochs = asked.setdefault(
             "epochs", asked.get("chip_epochs") or max(default_chip_epochs(base.epochs), 1)
@@ -140,8 +144,8 @@ def _continued(request: Request, path: Path) -> tuple[Checkpoint, Recipe, Traini
             raise InputError("with --quantise every epoch is a chip epoch; give --epochs alone")
     recipe = _recipe(base, asked, parent.network.config)
     data = split(dataset, task, recipe)
-    if is_live and not (is_same_task and is_own_data):
-        recipe, data = _for_live(request, recipe, data)
+    if request.recipe_name or not (is_same_task and is_own_data):
+        recipe, data = _suited(request, recipe_name, recipe, data, is_live)
     pace = data.task.pace
     if pace and request.fps not in (None, pace.frame_rate):
         raise InputError(f"{path}: its network has fps {pace.frame_rate:g}, not {request.fps:g}")
@@ -209,8 +213,8 @@ def _data_for(request: Request, saved: Checkpoint, path: Path) -> Dataset:
 def _teacher(path: Path, recipe: Recipe, data: TrainingData) -> Classifier:
     teacher = checkpoint.load(path)
     task, student = teacher.network.task, data.task
-    if task.pace and task.pace != student.pace:
-        raise InputError(f"{path}: a live teacher needs a live student with its own pace")
+    if task.pace and student.pace not in (None, task.pace):
+        raise InputError(f"{path}: a live teacher needs a live student to have its pace")
     if not (task.changed(frames=student.frames) if student.pace else task).reads_like(
         student.changed(pace=task.pace)
     ):

@@ -109,6 +109,9 @@ _EDGE = Recipe(
     augmentation=_TRACKER_ERRORS,
 )
 
+# The others' turns and limb noise follow from the training clips; see skeletons/habits.py.
+FIXED_VIEWS = "paper", "tiny"
+
 RECIPES = {
     "paper": Recipe(
         epochs=165,
@@ -132,7 +135,6 @@ RECIPES = {
         weight_decay=0.2,
         augmentation=_TRACKER_ERRORS,
     ),
-    # Its turns and limb noise follow from the data; see skeletons/habits.py.
     "live": Recipe(
         epochs=250,
         chip_epochs=5,

@@ -57,7 +57,7 @@ class _ThroughTime(torch.autograd.Function):
 
 def _surrogate(op: ops.Neurons, h: Tensor, slope: float | None) -> Tensor | float:
     if op.threshold is None:
-        return 1.0
+        return 1.0 if op.ceiling is None else (h > 0) & (h < op.ceiling)
     threshold = h.new_tensor(op.threshold)
     slopes = h.new_tensor(slope or _SLOPE / np.where(op.threshold == 0, 1, np.abs(op.threshold)))
     # Between its first and its last spike, a neuron that sends several is taken as a ramp.

@@ -150,11 +150,13 @@ class _Lowering:
         if signal.max_count:
             return self._set_spikes(node)
         assert op.fixed
-        peak = min(op.worst_state(x), loihi.STATE_MAX)
+        op = replace(op, ceiling=op.ceiling and round(op.ceiling * op.fixed.unit))
+        assert op.fixed
+        peak = min(op.ceiling or op.worst_state(x), loihi.STATE_MAX)
         shift = max(math.ceil(math.log2(max(peak, 1) / self._value_max(node))), 0)
         shift *= any(not isinstance(reader.op, ops.Output) for reader in self.graph.consumers[node.name])
         self.ops[node.name] = replace(op, fixed=replace(op.fixed, output_shift=shift))
-        extent = Bounds.between(-peak, peak, signal.channels) * 2.0**-shift
+        extent = Bounds.between(0 if op.ceiling else -peak, peak, signal.channels) * 2.0**-shift
         self._set(node, op.fixed.unit / 2**shift, extent.rounded_out())
 
     def _round(self, terms: list[Term], scale: float) -> Bounds:

@@ -10,6 +10,7 @@ from numba import njit, prange
 
 from signal_sgn.kernel_cache import cached
 from signal_sgn.simd import (
+    REGISTER_BYTES,
     convert,
     count_bits,
     item,
@@ -23,6 +24,7 @@ from signal_sgn.simd import (
 )
 
 _WORD = 64  # values of the left matrix, whose events are the bits of one integer
+_COLUMNS = 2 * REGISTER_BYTES  # eight registers of sums
 
 
 def _adder(lanes: int) -> Any:
@@ -45,7 +47,7 @@ def _adder(lanes: int) -> Any:
     return add_rows
 
 
-_add_narrow, _add_wide = _adder(64), _adder(128)
+_add_narrow, _add_wide = _adder(_COLUMNS // 2), _adder(_COLUMNS)
 
 
 @njit
@@ -68,8 +70,8 @@ def _multiply_band(a: np.ndarray, b: np.ndarray, out: np.ndarray, is_transposed:
                 events[row] = to_bits(load_first(a, at, _WORD, depth - k) != 0)
                 for line in range(0, _WORD, 16):
                     prefetch(a, at + _WORD * depth + line)
-        for column in range(0, width, 128):
-            if width - column > 64:
+        for column in range(0, width, _COLUMNS):
+            if width - column > _COLUMNS // 2:
                 _add_wide(a, b, out, events, top, k, column, down, across)
             else:
                 _add_narrow(a, b, out, events, top, k, column, down, across)

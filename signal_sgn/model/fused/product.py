@@ -16,8 +16,12 @@ _SAMPLED_ROW = 37
 
 def product(left: Tensor, right: Tensor) -> Tensor:
     """left @ right. Their leading axes are equal, or `left` has none and is shared."""
-    if simd.HAS_AVX512 and is_compiled_for(left) and is_compiled_for(right):
+    if is_compiled_for(left) and is_compiled_for(right):
         return _Product.apply(left, right)
+    return _in_torch(left, right)
+
+
+def _in_torch(left: Tensor, right: Tensor) -> Tensor:
     if left.ndim == right.ndim:
         return left @ right
     # `@` would copy `right` to fold its leading axes.
@@ -42,6 +46,8 @@ class _Product(torch.autograd.Function):
 def _multiply(left: Tensor, right: Tensor, by_events: bool = False) -> Tensor:
     if left.shape[-1] != right.shape[-2] or left.shape[:-2] not in ((), right.shape[:-2]):
         raise ValueError(f"cannot multiply {list(left.shape)} by {list(right.shape)}")
+    if not (by_events or simd.HAS_AVX512):
+        return _in_torch(left, right)
     out = right.new_empty(*right.shape[:-2], left.shape[-2], right.shape[-1])
     if left.ndim > 2 and _is_transposed(right):
         dot_kernels.multiply(_stack(left), _stack(right.mT), _stack(out))

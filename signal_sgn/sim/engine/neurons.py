@@ -49,7 +49,7 @@ def plan_neurons(plan: Plan, node: Node, saturations: int, records_membranes: bo
     late = {"subtract late": 1, "subtract both": 1, "blank": 0}.get(op.rule)
     drop = {"subtract": 1, "subtract both": 1}.get(op.rule)
     rest = None if op.rule != "value" else 0 if reset is None else reset
-    firing = threshold, rest, late, drop, op.max_spikes if op.max_spikes > 1 else None
+    firing = threshold, rest, late, drop, op.max_spikes if op.max_spikes > 1 else None, op.ceiling
     sizes = y.cells, period, Slot(NOW), lanes(dtype), fixed.output_shift if fixed else 0
     charging = decay, gain, bias, 0 if initial is None else initial, v
     outputs = y.buffer, h and h.buffer, plan.counter(saturations)
@@ -92,9 +92,11 @@ def _saturated(h: Any, limits: Any) -> Any:
 
 @kernel
 def _fire(
-    charged: Any, v: Any, at: int, limits: Any, threshold: Any, rest: Any, late: Any, drop: Any, most: Any
+    charged: Any, v: Any, at: int, limits: Any, threshold: Any, rest: Any, late: Any, drop: Any, most: Any, ceiling: Any
 ) -> Any:
     """Returns h, what is sent, and the next v. `late` is 1 to subtract and 0 to blank."""
+    if ceiling is not None:
+        return charged, where(charged > ceiling, ceiling, where(charged > 0, charged, 0)), charged
     if threshold is None:
         return charged, charged, charged
     h, level = charged, load_as(threshold, at, charged)
