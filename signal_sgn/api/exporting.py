@@ -5,26 +5,20 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-
 from signal_sgn.api.arguments import Count, Name, Positive, checked
 from signal_sgn.api.graph_export import CALIBRATION_SAMPLES, with_ranges, write_graph
+from signal_sgn.api.model_export import check_form, write_model
 from signal_sgn.api.models import is_plain_graph, open_model
 from signal_sgn.api.opening import open_file, with_samples
-from signal_sgn.deploy.deployment import Deployment, deploy
+from signal_sgn.deploy.deployment import deploy
 from signal_sgn.deploy.loihi.mapping import check_budget
 from signal_sgn.deploy.passes.reorder import Order
-from signal_sgn.deploy.writers.lava import Interface, write_lava_folder
-from signal_sgn.deploy.writers.nir import graph_bytes
-from signal_sgn.deploy.writers.segments import write_segments
 from signal_sgn.energy.profile import load_profile
 from signal_sgn.errors import InputError, blaming
-from signal_sgn.export.model import Model
 from signal_sgn.export.nir.libraries import Library, Reset
-from signal_sgn.export.nir.tensors import Tensor
 from signal_sgn.graph.graph import Arithmetic
 from signal_sgn.outputs import kinds
-from signal_sgn.outputs.file import check_writable, write_file
+from signal_sgn.outputs.file import check_writable
 from signal_sgn.outputs.folder import check_folder
 from signal_sgn.report import accounts, terminal_accounts
 
@@ -106,9 +100,8 @@ def export(
     else:
         skeleton, source = open_model(str(model))
         trained_in = skeleton.trained_in
-        if skeleton.task.pace and form in ("segments", "host"):
-            option = "segments" if segments else "host-only"
-            raise InputError(f"{source}: a live model is one piece on the chip, and takes no --{option}")
+        with blaming(source):
+            check_form(skeleton, form)
     ending = (
         "-stated.nir"
         if is_graph and is_file and form == "nir" and Path(model).suffix == ".nir"
@@ -129,7 +122,7 @@ def export(
     written = (
         write_graph(form, opened, graph, deployment, path)
         if is_graph
-        else _write(form, skeleton, deployment, path)
+        else write_model(form, skeleton, deployment, path)
     )
     lines = [
         f"Wrote {path}: {written}\n",
@@ -145,38 +138,3 @@ def _from_module(module: Any, example: Any) -> Any:
     from signal_sgn.export.module import from_module
 
     return from_module(module, example)
-
-
-def _write(form: str, model: Model, deployment: Deployment, out: Path) -> str:
-    """Returns what was written, in a few words."""
-    netlist, task, graph = deployment.mapping.netlist, model.task, deployment.in_float
-    first, last = graph.nodes[0].name, graph.nodes[-1].name
-    cells = {first: np.arange(3 * task.layout.joints).reshape(-1, 3), last: np.arange(len(task.class_names))}
-    if form == "nir":
-        write_file(out, kinds.NIR_EXPORT, graph_bytes(graph, model.manifest, model.trained_on))
-        return f"the chip's part in stock nodes and the host's in metadata, trained in {model.trained_in}"
-    if form == "segments":
-        count = write_segments(graph, graph_bytes(graph, model.manifest, model.trained_on), out)
-        return f"{count} plain graphs, in float"
-    if form == "lava":
-        names = {"class_names": task.class_names, "joint_names": task.layout.joint_names}
-        if task.pace:
-            interface = Interface(cells=cells, names=names | {"step_rate": task.pace.step_rate})
-            write_lava_folder(netlist, interface, out)
-            return f"Lava Processes, for {task.pace.step_rate:g} poses a second"
-        chains = write_lava_folder(netlist, Interface(task.persons, names=names), out)
-        return f"Lava Processes, and {len(chains)} netx chain(s)"
-    from signal_sgn.deploy.writers import onnx
-
-    arithmetic = "the chip's integers" if deployment.graph.lowered else "float32"
-    metadata = {"task": task.model_dump_json()}
-    if form == "host":
-        return (
-            f"{len(onnx.write_host_stages(netlist, task.frames, metadata, out))} host stages, in {arithmetic}"
-        )
-    if task.pace:
-        tensors = {name: Tensor(name, graph.signals[name].shape, own) for name, own in cells.items()}
-        onnx.write_graph(tensors, [first], [last], deployment.graph, metadata, out)
-        return f"the whole network, in {arithmetic}, for {task.pace.step_rate:g} poses a second"
-    onnx.write_network(deployment.graph, task.frames, task.persons, metadata, out)
-    return f"the whole network, in {arithmetic}"

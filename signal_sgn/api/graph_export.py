@@ -1,8 +1,10 @@
 """sgn-export for a NIR or netx file, or a live torch module."""
 
 import io
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from signal_sgn.api.opening import Opened
 from signal_sgn.deploy.deployment import Deployment
@@ -44,11 +46,16 @@ def write_graph(form: str, opened: Opened, graph: Graph, deployment: Deployment,
             converted.tensors, converted.inputs, converted.outputs, deployment.graph, metadata, out
         )
         return "the whole network, in " + ("the chip's integers" if deployment.graph.lowered else "float32")
-    try:
-        netx.write_whole_netx(deployment.graph, converted.tensors, buffer := io.BytesIO())
-        content, remark = buffer.getvalue(), "and the whole network as netx/network.net"
-    except InputError as error:
-        content, remark = None, f"but no netx file ({error})"
+    content, remark = netx_attempt(partial(netx.write_whole_netx, deployment.graph, converted.tensors))
     cells = {name: converted.tensors[name].cells for name in (*converted.inputs, *converted.outputs)}
     write_lava_folder(deployment.mapping.netlist, Interface(cells=cells), out, content)
     return f"Lava Processes with {ranges} ranges, {remark}"
+
+
+def netx_attempt(write: Callable[[BinaryIO], None]) -> tuple[bytes | None, str]:
+    """The file if netx can hold the network, and what to tell the user."""
+    try:
+        write(file := io.BytesIO())
+    except InputError as error:
+        return None, f"but no netx file ({error})"
+    return file.getvalue(), "and the whole network as netx/network.net"

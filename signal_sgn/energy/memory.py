@@ -100,7 +100,8 @@ def prices(graph: Graph) -> np.ndarray:
 
 def _price_neurons(own: np.ndarray, op: ops.Neurons, signal: Signal, widths: Widths) -> None:
     cells = signal.cells
-    decays = [decay for decay in (op.decay, op.current_decay) if decay is not None]
+    kept = () if op.ceiling else (op.decay, op.current_decay)  # a ReLU has no state
+    decays = [decay for decay in kept if decay is not None]
     leaks, has_bias = sum(bool((decay != 1).any()) for decay in decays), bool(op.bias.any())
     own[Per.STEP, Part.ARITHMETIC] = cells * (
         leaks * widths.mac(widths.state, widths.value) + has_bias * widths.add

@@ -37,7 +37,9 @@ def graph_of(network: Live) -> Graph:
     names = {node.name: node.name.replace(".", "_") for node in converted} | {"input": "scale"}
     stack = (Node(names[n.name], n.op, tuple(map(names.__getitem__, n.inputs))) for n in converted.nodes[1:])
     pose = Node("input", ops.Input(Signal((len(scaler.origins), 3))), ()), Node("scale", op, ("input",))
-    return live_graph((*pose, *(stack if network.config.spiking else map(_without_spikes, stack))))
+    if not network.config.spiking:
+        return live_graph((*pose, *map(_without_spikes, stack)))
+    return live_graph((*pose, *stack), rules=3 if network.config.for_netx else 2)
 
 
 def _without_spikes(node: Node) -> Node:

@@ -11,7 +11,7 @@ from signal_sgn.errors import InputError
 from signal_sgn.export.normalise import Normalise
 from signal_sgn.export.scale_frame import ScaleFrame
 from signal_sgn.graph import maps, ops
-from signal_sgn.graph.graph import Arithmetic, Builder, Graph, Node
+from signal_sgn.graph.graph import Arithmetic, Builder, Graph, Node, Rules
 from signal_sgn.graph.signal import require
 from signal_sgn.skeletons.streams import Stream
 from signal_sgn.skeletons.task import Task
@@ -46,12 +46,13 @@ class Model:
     def manifest(self) -> dict[str, Any]:
         """What a NIR file says of it, beside its graph."""
         task = self.task.model_dump(mode="json")
-        return {"task": task, "parameters": self.parameters, "trained_in": self.trained_in}
+        rules = {"rules": 3} if self.graph.rules == 3 else {}  # the others follow from the task
+        return {"task": task, "parameters": self.parameters, "trained_in": self.trained_in, **rules}
 
 
-def live_graph(nodes: Iterable[Node]) -> Graph:
+def live_graph(nodes: Iterable[Node], rules: Rules = 2) -> Graph:
     """A live model's names begin with their layer."""
-    return Graph(tuple(replace(node, module=node.name.partition("_")[0]) for node in nodes))
+    return Graph(tuple(replace(node, module=node.name.partition("_")[0]) for node in nodes), rules=rules)
 
 
 class ModelBuilder(Builder):

@@ -16,6 +16,8 @@ from signal_sgn.graph.signal import MAX_CELLS, Misfit, Signal, require
 MAX_CLIP_CELLS = 2**30  # over all signals and steps, in a graph that needs a whole clip
 
 Arithmetic = Literal["float", "loihi"]
+# Of lowering: Signal-SGN++'s, any graph's, or those within netx's ranges. A model keeps what it trained for.
+Rules = Literal[1, 2, 3]
 
 
 class Placement(StrEnum):
@@ -96,7 +98,7 @@ class Graph:
     nodes: tuple[Node, ...]
     lowered: bool = False  # whether it computes in integers
     scales: Mapping[str, Any] = field(default_factory=dict)  # then, integer = scale x real value
-    rules: Literal[1, 2] = 2  # of lowering: a stored model keeps those that it was trained for
+    rules: Rules = 2
     signals: dict[str, Signal] = field(init=False, repr=False)
     lengths: dict[str, int | None] = field(init=False, repr=False)  # in steps; None for as long as the input
 

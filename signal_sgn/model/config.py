@@ -41,6 +41,7 @@ class ModelConfig(Record):
     wavelet_levels: int = Field(default=3, ge=1, le=8)  # J
     wavelet_neighbours: int = Field(default=6, ge=1)
     delays: tuple[Delay, ...] = Field(default=(0,), min_length=1, max_length=8)  # of live hidden synapses
+    for_netx: bool = False  # a live model's synapse keeps one delay, and its integers need no shift
     spiking: bool = True  # without, a live model has ReLUs in place of its neurons
     dropout: float = Field(default=0.3, ge=0, lt=1)
 
@@ -56,8 +57,8 @@ class ModelConfig(Record):
             raise ValueError("a live model is scaled by the body")
         if len(set(self.delays)) < len(self.delays) or (self.backbone != "live" and self.delays != (0,)):
             raise ValueError("delays are a live model's, and each is given once")
-        if self.backbone != "live" and not self.spiking:
-            raise ValueError("only a live model can go without spikes; see also the baseline preset")
+        if self.backbone != "live" and (self.for_netx or not self.spiking):
+            raise ValueError("for_netx and spiking are a live model's; the baseline preset has no spikes")
         return self
 
 
@@ -84,6 +85,7 @@ PRESETS = {
         backbone="live",
         widths=(128, 128, 128),
         delays=(0, 1, 3),
+        for_netx=True,
         decay=0.7,
         heads=1,
         wavelet=False,

@@ -71,7 +71,7 @@ class Layer(nn.Module):
     def __init__(self, inputs: int, width: int, delays: tuple[int, ...], config: ModelConfig) -> None:
         super().__init__()
         self.delays, self.threshold, self.slope = delays, config.threshold, config.surrogate_slope
-        self.is_spiking = config.spiking
+        self.is_spiking, self.keeps_one_delay = config.spiking, config.for_netx
         self.synapses = nn.Linear(len(delays) * inputs, width, bias=False)
         self.norm = nn.BatchNorm1d(width)
         with torch.device("cpu"):
@@ -111,6 +111,10 @@ class Layer(nn.Module):
         """Zeroes the smallest weights, and keeps the decay in its range."""
         self.decay.clamp_(0, _SLOWEST_DECAY)
         sizes = self.synapses.weight.abs()
+        if self.keeps_one_delay:
+            # Between two neurons, all but the strongest delay go first.
+            by_delay = sizes.unflatten(1, (len(self.delays), -1))
+            by_delay += sizes.max() * (by_delay == by_delay.amax(dim=1, keepdim=True)) * (by_delay > 0)
         if count := int(share * sizes.numel()):
             self.synapses.weight.mul_(sizes > np.partition(sizes.cpu().numpy(), count - 1, None)[count - 1])
 

@@ -51,15 +51,18 @@ class SegmentedModel:
                 raise InputError(f"{self._folder}: has no segment that gives {missing[0]}")
             return [values[name] for name in names]
 
+        read_out = self.graph.nodes[-1].inputs
         for node in self.graph.nodes[1:]:
             if segment := self._segments.get(node.name):
                 persons = np.concatenate(read(segment.inputs), axis=-1)
                 values[node.name] = np.array([_run_segment(segment, x) for x in persons], np.float64)
-            elif isinstance(node.op, ops.Add) or node.placement:
-                # Adding spike trains needs no weights, so it is done here with the host's work.
+            elif isinstance(node.op, ops.Add | ops.Delay) or node.placement or node.name in read_out:
+                # The importers cannot add or delay spike trains, so that is done here with the host's work.
                 values[node.name], _ = node.op.run(None, *read(node.inputs))
         spikes = {n: values[n].swapaxes(0, 1).astype(np.uint8) for n in self.graph.populations if n in values}
-        return Trace(source.name, clip, values[self.graph.nodes[-1].name].mean(axis=0).ravel(), spikes)
+        return Trace(
+            source.name, clip, values[self.graph.nodes[-1].name].sum(axis=1).mean(axis=0).ravel(), spikes
+        )
 
 
 def _run_segment(segment: _Segment, x: np.ndarray) -> np.ndarray:

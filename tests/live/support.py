@@ -42,6 +42,6 @@ def live_network(config=SMALL):
         for layer in network.stack.layers:
             layer.norm.bias.normal_(0, 0.3)
             layer.decay.uniform_(0.4, 0.9)
-            layer.prune(0.5)
+            layer.prune(0.7)
         network(batch(40, 60, 90))
     return network.eval()

@@ -11,10 +11,13 @@ from signal_sgn import api
 from signal_sgn.deploy.deployment import runnable
 from signal_sgn.deploy.loihi.arithmetic import microcoded
 from signal_sgn.export.network import to_graph
+from signal_sgn.export.netx import read_netx
+from signal_sgn.export.nir.convert import convert
 from signal_sgn.graph.evaluate import evaluate
 from signal_sgn.model import checkpoint
 from signal_sgn.model.fused.switch import snntorch_loop
 from signal_sgn.sim import lava
+from signal_sgn.sim.engine import Engine
 from signal_sgn.sim.supervisor import run_supervised
 from signal_sgn.skeletons.augment import rotation
 from signal_sgn.skeletons.clips import Clip
@@ -25,10 +28,14 @@ from signal_sgn.train.chip_aware import OnChip
 from signal_sgn.train.integer import run_lowered
 from signal_sgn.train.run import progress_of
 from tests.lava.test_lava import PATIENCE
+from tests.live import support
 from tests.live.support import TASK, batch, live_network, recording
+from tests.peers.test_importers import EXAMPLES, compare
 from tests.support.commands import refusal, report, succeed
+from tests.support.networks import as_sources
 
 SMALL = "--preset", "live", "--set", "widths=[24,16]"
+WITHOUT_SPIKES = support.SMALL.changed(spiking=False)
 
 
 def test_the_scaling_by_hand():
@@ -62,8 +69,9 @@ def test_the_compiled_neuron_has_snntorchs_gradients():
         assert theirs.any() and torch.allclose(ours, theirs, rtol=1e-3, atol=1e-5)
 
 
-def test_a_chip_epoch_runs_the_integers_that_are_deployed():
-    network, clips = live_network(), batch(9, 2, 14)
+@pytest.mark.parametrize("config", [support.SMALL, WITHOUT_SPIKES])
+def test_a_chip_epoch_runs_the_integers_that_are_deployed(config):
+    network, clips = live_network(config), batch(9, 2, 14)
     on_chip = OnChip(network)
     with torch.no_grad():
         for layer in network.stack.layers:
@@ -93,6 +101,49 @@ def test_its_nir_file_runs_as_torch_does(live_checkpoint, live_nir, clips_folder
     assert kinds == {"Input", "Affine", "Linear", "LIF", "Delay", "Output"}
 
 
+def test_a_synapse_keeps_one_delay_and_netx_gives_the_same_spikes(live_checkpoint, live_nir, tmp_path):
+    assert (live_network().stack.layers[1].synapses.weight.view(16, 3, 24) != 0).sum(dim=1).max() == 1
+    exported = api.export(live_nir, "lava", tmp_path / "folder")
+    assert "whole network as netx" in exported.summary
+    graph, poses = runnable(to_graph(live_network()), "loihi"), batch(30)[:, :, 0].double().numpy()
+    ours = evaluate(graph, {"input": poses}, ["scale", "layer2_cell"])
+    read_back = runnable(convert(read_netx(exported.path / "netx/network.net"), {"input": 0}).graph, "loihi")
+    theirs = evaluate(read_back, {"input": ours["scale"]}, [last := read_back.populations[1]])[last]
+    assert theirs.any() and np.array_equal(theirs, ours["layer2_cell"])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize("peer", ["snntorch", "norse"])
+def test_the_importers_run_its_layers(live_checkpoint, tmp_path, peer):
+    folder = api.export(live_checkpoint, "nir", tmp_path / "layers", segments=True).path
+    assert compare(folder, peer, as_sources(batch(50, 50).numpy())) == 1
+
+
+def test_without_spikes_it_is_a_relu_network_that_pays_a_mac_for_each_value(clips_folder, tmp_path):
+    network, clips = live_network(WITHOUT_SPIKES).double(), batch(14).double()
+    x, macs = network.scaler(clips[:, :, 0], torch.ones(1, 14, dtype=torch.bool)), 0
+    for layer in network.stack.layers:
+        taps = torch.cat([torch.cat([x[:delay] * 0, x[: 14 - delay]]) for delay in layer.delays], dim=1)
+        macs += ((taps != 0).double() @ (layer.synapses.weight != 0).double().T).sum()
+        x = torch.nn.functional.relu6(layer.norm(layer.synapses(taps)))
+    logits = network.stack.classifier(x).sum(dim=0).detach().numpy() / 16
+    assert network(clips).main[0].detach().numpy() == pytest.approx(logits)
+    inputs, graph = {"input": clips[:, :, 0].numpy()}, runnable(to_graph(network), "float")
+    activity = Engine(graph).run(inputs)
+    assert activity.values["output"].sum(axis=1).ravel() == pytest.approx(logits)
+    assert (
+        sum(activity.tallies[0, graph.index[name], 1] for name in graph.index if "synapses" in name) == macs
+    )
+    lowered = runnable(graph, "loihi")
+    integers = Engine(lowered).run(inputs).values["output"]
+    assert np.array_equal(integers, evaluate(lowered, inputs, ["output"])["output"])
+    assert integers.sum(axis=1).ravel() == pytest.approx(logits, abs=0.03 * np.abs(logits).max())
+    checkpoint.save(checkpoint.Checkpoint(network.float()), path := tmp_path / "relu.pt")
+    options = "--data", clips_folder, "--backend", "loihi", "--html", tmp_path / "a.html"
+    assert report(tmp_path, "sgn-sim", path, *options)["energy_mj"]["chip"] > 0
+    assert "has ReLUs" in refusal("sgn-export", path, "--to", "nir")
+
+
 def test_onnx_runtime_gives_each_steps_integers(live_checkpoint, tmp_path):
     runtime = pytest.importorskip("onnxruntime")
     path, poses = (
@@ -103,7 +154,7 @@ def test_onnx_runtime_gives_each_steps_integers(live_checkpoint, tmp_path):
     graph = runnable(to_graph(live_network()), "loihi")
     expected = evaluate(graph, {"input": poses.astype(np.float64)}, ["output"])["output"][:, :, 0]
     assert expected.any() and np.array_equal(found, expected.astype(np.float32))
-    assert "one piece" in refusal("sgn-export", live_checkpoint, "--to", "nir", "--segments")
+    assert "one piece" in refusal("sgn-export", live_checkpoint, "--to", "onnx", "--host-only")
 
 
 @pytest.mark.parametrize(
@@ -159,7 +210,10 @@ def test_training_with_a_teacher_pruning_and_chip_epochs(clips_folder, tmp_path)
     assert zeros == pytest.approx([0.9, 0.75], abs=0.002)
     assert report(tmp_path, "sgn-sim", out, *data, "--html", tmp_path / "a.html")["accuracy"] > 0.6
     succeed("sgn-train", *data, "--quantise", out, "--epochs", 1, "--out", tmp_path / "again.pt")
-    assert "its own pace" in refusal("sgn-train", *data, "--teacher", out, "--out", tmp_path / "b.pt")
+    assert "its pace" in refusal("sgn-train", *data, *SMALL, "--teacher", out, "--out", tmp_path / "b.pt")
+    succeed(
+        "sgn-train", *data, "--preset", "tiny", "--epochs", 1, "--teacher", out, "--out", tmp_path / "b.pt"
+    )
 
 
 def test_fine_tuning_on_other_classes(live_checkpoint, tmp_path):
@@ -177,6 +231,7 @@ def test_fine_tuning_on_other_classes(live_checkpoint, tmp_path):
         (*SMALL, "--energy-weight", 1),
         ("--set", "input_pruning=0.5"),
         ("--set", "delays=[0,1]"),
+        ("--set", "spiking=false"),
         ("--fps", 15),
     ],
 )
@@ -201,3 +256,14 @@ def test_its_lava_folder_takes_poses(live_checkpoint, tmp_path):
     expected = run_lowered(runnable(to_graph(live_network()), "loihi"), poses).numpy()
     assert np.load(tmp_path / "out/logits.npy") == pytest.approx(expected)
     assert json.loads((folder / "network.json").read_text())["step_rate"] == 15
+
+
+@pytest.mark.lava
+def test_real_netx_gives_each_steps_logits(live_checkpoint, tmp_path):
+    folder, poses = api.export(live_checkpoint, "lava", tmp_path / "folder").path, batch(25)[:, :, 0].numpy()
+    np.save(tmp_path / "poses.npy", poses[0])
+    files = EXAMPLES / "in_netx.py", folder, tmp_path / "poses.npy", tmp_path / "logits.npy"
+    run_supervised(list(map(str, (lava.find_interpreter(PATIENCE), *files))), "Lava", PATIENCE)
+    graph = runnable(to_graph(live_network()), "loihi")
+    expected = evaluate(graph, {"input": poses.astype(np.float64)}, ["output"])["output"][0, :, 0]
+    assert expected.any() and np.load(tmp_path / "logits.npy") == pytest.approx(expected, abs=1e-12)

@@ -38,7 +38,7 @@ def compare(folder, peer, sources):
     engine, equal = Engine(model.graph, record=model.graph.populations), []
     for trace in map(model.run, sources):
         values = engine.run({"input": trace.clip.swapaxes(0, 1)}).values
-        assert trace.logits.argmax() == values["output"].mean(axis=0).argmax()
+        assert trace.logits.argmax() == values["output"].sum(axis=(0, 1)).argmax()
         for name, spikes in trace.spikes.items():
             equal.append((spikes == values[name].swapaxes(0, 1)).ravel())
     return np.concatenate(equal).mean()

@@ -62,7 +62,8 @@ class _Lowering:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.in_chain = {node.name for chain in plain_chains(graph) for node in chain}
-        self.is_one_chain = is_one_chain(graph)
+        self.in_chain |= set(graph.index) if graph.rules == 3 else set()
+        self.is_one_chain = graph.rules == 3 or is_one_chain(graph)
         self.ops: dict[str, ops.Op] = {}
         self.scales: dict[str, Any] = {}
         self.bounds: dict[str, Bounds] = {}  # in integers, for inputs of their assumed size
@@ -128,7 +129,7 @@ class _Lowering:
         scale = fit(
             terms, *((_HOST_VALUE_MAX, ratio(room, peak)) if peak else (room, math.inf)), node.on_chip
         )
-        if self.graph.rules == 2 and all(term.burst and term.op.bias is None for term in terms):
+        if self.graph.rules != 1 and all(term.burst and term.op.bias is None for term in terms):
             # Whole numbers of events gain nothing from a larger scale than keeps them whole.
             if len(terms) == 1 and (exact := first.exact_scale) and exact * worst_case(terms) <= room:
                 scale = exact
@@ -161,7 +162,7 @@ class _Lowering:
 
     def _round(self, terms: list[Term], scale: float) -> Bounds:
         """Returns the bounds of their sum."""
-        rounded = [term.rounded(scale, is_tight=self.graph.rules == 2) for term in terms]
+        rounded = [term.rounded(scale, is_tight=self.graph.rules != 1) for term in terms]
         for term, op in zip(terms, rounded, strict=True):
             self.ops[term.node.name], self.scales[term.node.name] = op, scale * term.gain
         return total([op.bounds(term.source).rounded_out() for term, op in zip(terms, rounded, strict=True)])
@@ -194,7 +195,7 @@ class _Lowering:
     def _value_max(self, node: Node) -> int:
         readers = [consumer for consumer in self.graph.consumers[node.name] if consumer.on_chip]
         if any(reader.name in self.in_chain for reader in readers):
-            return _UNSHIFTED_MESSAGE_MAX
+            return _UNSHIFTED_MESSAGE_MAX if self.graph.rules == 1 else _SMALLEST_MESSAGE_MAX
         most = loihi.MESSAGE_MAX if node.on_chip else _MESSAGE_MAX if readers else _HOST_VALUE_MAX
         return min([most, *(_room_for_messages(reader.op) for reader in readers)])
 

@@ -1,6 +1,7 @@
 """Writes a chain of layers in the HDF5 form that lava.lib.dl.netx loads."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,13 +14,18 @@ from signal_sgn.errors import InputError
 from signal_sgn.export.netx import FORMAT_VERSION
 from signal_sgn.export.nir.tensors import Tensor
 from signal_sgn.graph import ops
-from signal_sgn.graph.graph import Graph, Node
+from signal_sgn.graph.graph import Graph, Node, Placement
 from signal_sgn.graph.signal import Carries, Shape
 
 _USE = (
     "Give netx.hdf5.Network input_message_bits, reset_offset, and a sample's steps for reset_interval. "
     "The output is latency_steps late. Send real values as round(input_scale x), clipped at input_limit. "
     "Unless reset_clears_all, spikes that are still on their way reach the next sample, so start a new run."
+)
+_LIVE_USE = (
+    "Give netx.hdf5.Network input_message_bits, and send it each pose as the host's stage scales it. "
+    "Keep a layer's bias at zero until the first pose reaches it. latency_steps after a pose, "
+    "the last layer's v is output_scale times that step's logits."
 )
 
 
@@ -35,7 +41,7 @@ def write_whole_netx(graph: Graph, tensors: Mapping[str, Tensor], target: Path |
     """All of a lowered graph, with its cells in NIR's order. Writes nothing if netx cannot hold it."""
     if not graph.lowered:
         raise InputError("netx holds only the chip's integers")
-    source, shape, layers = chain_of(graph, tensors)
+    source, shape, layers = chain_of(graph, tensors, holds_biases=False)
     op = graph[source].op
     assert isinstance(op, ops.Input)
     attributes = {
@@ -47,6 +53,28 @@ def write_whole_netx(graph: Graph, tensors: Mapping[str, Tensor], target: Path |
         "use": _USE,
     }
     _write(graph, source, shape, layers, attributes, target)
+
+
+def write_live_netx(graph: Graph, target: Path | BinaryIO) -> None:
+    """All that the chip runs. A netx layer needs neurons, so the classifier gets some that never fire."""
+    _, encoder, *stack, output = graph.nodes
+    if graph.rules != 3:
+        raise InputError("it was not trained for netx's ranges")
+    assert isinstance(output.op, ops.Output)
+    scaled = ops.Input(graph.signals[encoder.name], limit=int(graph.bounds[encoder.name].peak))
+    silent = loihi.Registers(loihi.DECAY_UNIT - 1, loihi.DECAY_UNIT, loihi.THRESHOLD_MAX, np.zeros(1), 0)
+    nodes = (
+        Node(encoder.name, scaled, ()),
+        *stack,
+        Node("logits", silent.neurons(), output.inputs, Placement.CHIP),
+        replace(output, inputs=("logits",)),
+    )
+    chain = replace(graph, nodes=nodes)
+    tensors = {name: Tensor.of(name, (signal.cells,)) for name, signal in chain.signals.items()}
+    source, shape, layers = chain_of(chain, tensors, holds_biases=True)
+    output_scale = loihi.ACTIVATION_UNIT * output.op.scale
+    attributes = {"latency_steps": len(layers), "output_scale": output_scale, "use": _LIVE_USE}
+    _write(chain, source, shape, layers, attributes, target)
 
 
 def _write(

@@ -45,8 +45,10 @@ def conv_layer(graph: Graph, synapses: Node, neurons: Node) -> Layer:
     return _conv(graph, neurons, kernel)
 
 
-def chain_of(graph: Graph, tensors: Mapping[str, Tensor]) -> tuple[str, Shape, list[Layer]]:
-    """Its input, that input's shape in netx, and its layers."""
+def chain_of(
+    graph: Graph, tensors: Mapping[str, Tensor], holds_biases: bool
+) -> tuple[str, Shape, list[Layer]]:
+    """Its input, that input's shape in netx, and its layers. `holds_biases` is for the host to do."""
     inputs, outputs = graph.named(ops.Input), graph.named(ops.Output)
     for kind, names in (("input", inputs), ("output", outputs)):
         if len(names) != 1:
@@ -68,7 +70,7 @@ def chain_of(graph: Graph, tensors: Mapping[str, Tensor]) -> tuple[str, Shape, l
         else:
             layer = _dense(graph, graph[name], routes, tensors[source], tensors[name])
         # In Lava a layer runs on its bias until the input reaches it, and is then reset.
-        is_eager = layer.neurons.bias_mant.max() * depth > layer.neurons.vth
+        is_eager = not holds_biases and layer.neurons.bias_mant.max() * depth > layer.neurons.vth
         if layer.remembers and (fires_early or (is_eager and "weight_rec" in layer.fields)):
             raise InputError(f"node {name}: spikes that a bias fires too early would outlast netx's reset")
         source, shape, fires_early = name, layer.shape, fires_early or bool(is_eager)

@@ -5,6 +5,7 @@ fork, join and mix, a segment's inputs are put side by side, and each layer is r
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -62,15 +63,17 @@ def _layer(graph: Graph, node: Node, op: ops.Neurons) -> tuple[list[str], nir.NI
             f"node {node.name}: snnTorch's importer needs one decay and threshold in a population"
         )
     (rows, channels), leak = graph.signals[node.name].shape, 1 - op.decay.flat[0]
-    paths = [_path(graph, graph[name]) for name in node.inputs]
+    paths = [_path(graph, _without_bias(graph[name])) for name in node.inputs]
     taps, kernels = max(len(kernel) for _, kernel in paths), {}  # type: ignore[var-annotated]
     for source, kernel in paths:
         spare = (taps - len(kernel)) // 2
         kernels[source] = kernels.get(source, 0) + np.pad(kernel, [(spare, spare), (0, 0), (0, 0)])
     # Norse ignores r, and neither importer takes v_leak as a bias, so both move to the synapses.
     weight = (np.concatenate([*kernels.values()], axis=1) * (op.gain.flat[0] / leak)).astype(np.float32)
-    bias = (np.broadcast_to(op.bias, (rows, channels)).T / leak).astype(np.float32)
-    if (bias == bias[:, :1]).all():
+    biases = (getattr(graph[name].op, "bias", None) for name in node.inputs)
+    bias = op.bias + op.gain.flat[0] * sum(own for own in biases if own is not None)
+    bias = (np.broadcast_to(bias, (rows, channels)).T / leak).astype(np.float32)
+    if rows > 1 and (bias == bias[:, :1]).all():
         # The kernel is square, as nir gives any other a wrong output shape.
         square = np.pad(weight.T[..., None], [(0, 0)] * 3 + [(taps // 2,) * 2])
         synapses = nir.Conv2d((rows, 1), square, 1, taps // 2, 1, 1, bias[:, 0].copy())
@@ -81,6 +84,10 @@ def _layer(graph: Graph, node: Node, op: ops.Neurons) -> tuple[list[str], nir.NI
     constants = STEP_SECONDS / leak, 1, 0, op.threshold.flat[0]
     neurons = nir.LIF(*(np.full(synapses.output_type["output"], c, np.float32) for c in constants))
     return list(kernels), synapses, neurons
+
+
+def _without_bias(node: Node) -> Node:
+    return replace(node, op=replace(node.op, bias=None)) if isinstance(node.op, ops.Linear) else node
 
 
 def _is_plain(op: ops.Linear) -> bool:

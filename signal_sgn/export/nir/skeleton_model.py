@@ -1,6 +1,7 @@
 """A file from sgn-export: stock nodes for the chip, joined by the host's operations in its metadata."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal
 
 import nir
 import numpy as np
@@ -33,6 +34,7 @@ class _Manifest(Record):
     dt: float = Field(ge=STEP_SECONDS, le=STEP_SECONDS)
     order: tuple[str, ...] = Field(min_length=2)
     host: dict[str, _HostNode]
+    rules: Literal[3] | None = None
 
 
 def model_of(stored: nir.NIRGraph) -> Model:
@@ -74,4 +76,5 @@ def _graph(stored: nir.NIRGraph, manifest: _Manifest, arrays: dict[str, Any]) ->
         with blaming(f"node {name}"):
             op = host_op(build, host.op, host.settings, arrays[name], next(iter(inputs), ""))
         conversion.tensors[name] = Tensor.of(build.host(name, op, *inputs), build.signals[name].shape[::-1])
-    return conversion.finish()
+    graph = conversion.finish()
+    return replace(graph, rules=manifest.rules) if manifest.rules and task.pace else graph

@@ -92,7 +92,16 @@ def _saturated(h: Any, limits: Any) -> Any:
 
 @kernel
 def _fire(
-    charged: Any, v: Any, at: int, limits: Any, threshold: Any, rest: Any, late: Any, drop: Any, most: Any, ceiling: Any
+    charged: Any,
+    v: Any,
+    at: int,
+    limits: Any,
+    threshold: Any,
+    rest: Any,
+    late: Any,
+    drop: Any,
+    most: Any,
+    ceiling: Any,
 ) -> Any:
     """Returns h, what is sent, and the next v. `late` is 1 to subtract and 0 to blank."""
     if ceiling is not None:
