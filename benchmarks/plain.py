@@ -10,6 +10,7 @@ import torch
 from snntorch import surrogate
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils import fusion
 
 from signal_sgn.model.classifier import Classifier, Logits
 from signal_sgn.model.frequency import FrequencyConv
@@ -17,7 +18,7 @@ from signal_sgn.model.fused.product import product
 from signal_sgn.model.fused.switch import plain_torch
 from signal_sgn.model.graph_conv import GraphConv
 from signal_sgn.model.layers import Projection, SpikingLayer
-from signal_sgn.model.neuron import Population
+from signal_sgn.model.neuron import Dynamics, Population
 
 # Which is quicker depends on the processor, so peers get the better of the two.
 LAYERS = ("linear", "conv")
@@ -27,7 +28,8 @@ class _Projection(nn.Module):
     def __init__(self, fused: Projection, layer: str) -> None:
         super().__init__()
         taps, inputs, outputs = fused.weight.shape
-        self.taps, self.norm = taps, fused.norm
+        self.taps = taps
+        self.norm: nn.Module = fused.norm
         self.synapses: nn.Linear | nn.Conv2d
         if layer == "linear":
             self.synapses = nn.Linear(taps * inputs, outputs, bias=False)
@@ -36,6 +38,10 @@ class _Projection(nn.Module):
             self.synapses = nn.Conv2d(inputs, outputs, (1, taps), padding=(0, taps // 2), bias=False)
             kernel = fused.weight.detach().permute(2, 1, 0)[:, :, None]
             self.synapses.weight.data = kernel.contiguous(memory_format=torch.channels_last)
+
+    def fold(self) -> None:
+        fuse: Any = fusion.fuse_conv_bn_eval if isinstance(self.synapses, nn.Conv2d) else fusion.fuse_linear_bn_eval
+        self.synapses, self.norm = fuse(self.synapses, self.norm), nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:
         if isinstance(self.synapses, nn.Conv2d):
@@ -97,6 +103,31 @@ class LeakyLoop(nn.Module):
         return self.population.step_by_step(current)
 
 
+def _neuron_loop(currents: Tensor, dynamics: Dynamics) -> Tensor:
+    v, spikes = torch.zeros_like(currents[0]), []
+    for current in currents.unbind():
+        h = dynamics.decay * v + dynamics.gain * current
+        fired = (h > dynamics.threshold).to(h.dtype)
+        soft = torch.sigmoid(dynamics.slope * (h - dynamics.threshold))
+        spikes.append(fired + (soft - soft.detach()) if h.requires_grad else fired)
+        v = h * (1 - fired)
+    return torch.stack(spikes)
+
+
+_compiled_loop = torch.compile(_neuron_loop, fullgraph=True)
+
+
+class CompiledLoop(nn.Module):
+    def __init__(self, fused: Population) -> None:
+        super().__init__()
+        self.dynamics = fused.dynamics
+
+    def forward(self, current: Tensor) -> Tensor:
+        flat = current.flatten(1).contiguous()
+        torch._dynamo.mark_dynamic(flat, 1)
+        return _compiled_loop(flat, self.dynamics).view(current.shape)
+
+
 class JellyNeurons(nn.Module):
     def __init__(self, fused: Population) -> None:
         from spikingjelly.activation_based.neuron import LIFNode
@@ -128,6 +159,9 @@ class PlainNetwork(nn.Module):
                 if plain_form := plain_forms.get(type(child)):
                     setattr(parent, name, plain_form(child))
         self.train(network.training)
+        for module in self.modules() if neurons is CompiledLoop and not self.training else ():
+            if isinstance(module, _Projection):
+                module.fold()
 
     def forward(self, clips: Tensor) -> Logits:
         with plain_torch():

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from benchmarks.plain import LAYERS, JellyNeurons, LeakyLoop, PlainNetwork
+from benchmarks.peers import Peer, onnx_session
+from benchmarks.plain import LAYERS, CompiledLoop, JellyNeurons, LeakyLoop, PlainNetwork
 from benchmarks.subject import Subject
 from benchmarks.timing import Contender, compare, ratio_of, seconds_per_clip
 from signal_sgn.deploy.deployment import runnable
@@ -22,7 +23,6 @@ from signal_sgn.errors import CheckFailed
 from signal_sgn.sim import lava
 from signal_sgn.sim.engine import Engine
 
-Peer = Callable[[np.ndarray], Any]
 _LAVA_SECONDS = 1800
 
 
@@ -30,25 +30,8 @@ def against_snntorch(subject: Subject, batches: tuple[int, ...], rounds: int) ->
     return _race(subject, _in_torch(subject, LeakyLoop), batches, rounds)
 
 
-def against_spikingjelly(subject: Subject, batches: tuple[int, ...], rounds: int) -> dict[str, object]:
-    return _race(subject, _in_torch(subject, JellyNeurons), batches, rounds)
-
-
-def against_onnxruntime(subject: Subject, batches: tuple[int, ...], rounds: int) -> dict[str, object]:
-    import onnxruntime
-
-    from signal_sgn.deploy.writers.onnx import write_network
-
-    options, peers = onnxruntime.SessionOptions(), {}
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    with tempfile.TemporaryDirectory() as scratch:
-        for order in ("spikes-first", "paper"):
-            path = Path(scratch) / f"{order}.onnx"
-            task = subject.model.task
-            write_network(runnable(subject.model.graph, "float", order), task.frames, task.persons, {}, path)
-            session = onnxruntime.InferenceSession(path, options)
-            peers[order] = partial(lambda session, clips: session.run(None, {"clip": clips})[0], session)
-            subject.check_peer("ONNX Runtime", peers[order])
+def against_best(subject: Subject, batches: tuple[int, ...], rounds: int) -> dict[str, object]:
+    peers = _in_torch(subject, CompiledLoop) | _in_torch(subject, JellyNeurons) | _in_onnxruntime(subject)
     return _race(subject, peers, batches, rounds)
 
 
@@ -111,10 +94,23 @@ def _in_torch(subject: Subject, neurons: Any) -> dict[str, Peer]:
         return network(torch.from_numpy(clips)).main.numpy()
 
     peers: dict[str, Peer] = {
-        layer: partial(logits_of, PlainNetwork(subject.network, neurons, layer)) for layer in LAYERS
+        f"{neurons.__name__}, {layer}": partial(logits_of, PlainNetwork(subject.network, neurons, layer)) for layer in LAYERS
     }
     for peer in peers.values():
         subject.check_peer(neurons.__name__, peer)
+    return peers
+
+
+def _in_onnxruntime(subject: Subject) -> dict[str, Peer]:
+    from signal_sgn.deploy.writers.onnx import write_network
+
+    peers: dict[str, Peer] = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        for order in ("spikes-first", "paper"):
+            path, task = Path(scratch) / f"{order}.onnx", subject.model.task
+            write_network(runnable(subject.model.graph, "float", order), task.frames, task.persons, {}, path)
+            peer = partial(lambda session, clips: session.run(None, {"clip": clips})[0], onnx_session(path))
+            subject.check_peer("ONNX Runtime", peers.setdefault(f"ONNX Runtime, {order}", peer))
     return peers
 
 
@@ -123,7 +119,7 @@ def _ours(subject: Subject) -> dict[str, Contender]:
 
 
 def _race(
-    subject: Subject, peers: Mapping[str, Peer], batches: tuple[int, ...], rounds: int
+    subject: Subject, peers: Mapping[str, Callable[[np.ndarray], Any]], batches: tuple[int, ...], rounds: int
 ) -> dict[str, object]:
     """A dense peer's time does not depend on the clips, so one batch of them stands for all."""
     theirs = {

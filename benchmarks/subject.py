@@ -18,6 +18,7 @@ from signal_sgn.model.classifier import Classifier
 from signal_sgn.sim.engine import Engine
 from signal_sgn.sim.simulation import Simulation, Simulator
 from signal_sgn.skeletons.datasets import open_dataset
+from signal_sgn.skeletons.screening import screened
 from signal_sgn.skeletons.sources import ClipSource, Dataset
 from signal_sgn.train.inference import Inference
 
@@ -50,9 +51,9 @@ class Subject:
 
     @cached_property
     def sources(self) -> tuple[ClipSource, ...]:
-        """Already read, so that no side is timed on parsing files."""
+        """Read and checked, as the command has them before it simulates. No side is timed on that."""
         sources = open_dataset(self.data).for_evaluation(self.clip_count)
-        return Dataset(str(self.data), sources).for_training().train
+        return screened(Dataset(str(self.data), sources), self.model.task).test
 
     @cached_property
     def clips(self) -> np.ndarray:

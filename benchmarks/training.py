@@ -1,31 +1,37 @@
-"""A whole training step, optimiser included, against the same network with snnTorch's own loop."""
+"""A whole training step, optimiser included, against the same network with a peer's neurons."""
 
 import copy
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity, cross_entropy
 
-from benchmarks.plain import LAYERS, LeakyLoop, PlainNetwork
+from benchmarks.plain import LAYERS, CompiledLoop, LeakyLoop, PlainNetwork
 from benchmarks.subject import Subject
 from benchmarks.timing import Contender, compare
 from signal_sgn.errors import CheckFailed
+from signal_sgn.train.optimisers import make_optimiser
+from signal_sgn.train.run import progress_of
 
 
-def against_snntorch(subject: Subject, batches: tuple[int, ...], rounds: int) -> dict[str, object]:
+def _race(neurons: Any, subject: Subject, batches: tuple[int, ...], rounds: int) -> dict[str, object]:
     clips = torch.from_numpy(subject.clips)
     labels = torch.tensor([source.read().label for source in subject.sources])
     fused = copy.deepcopy(subject.network).train()
-    plain = {layer: PlainNetwork(fused, LeakyLoop, layer) for layer in LAYERS}
+    plain = {layer: PlainNetwork(fused, neurons, layer) for layer in LAYERS}
     _check(fused, [*plain.values()], clips[:: len(clips) // 4], labels[:: len(clips) // 4])
 
-    def contenders(name: str, network: nn.Module) -> dict[str, Contender]:
-        # With no learning rate the work is the same, and the network stays the trained one.
-        optimiser = torch.optim.AdamW(network.parameters(), lr=0, fused=True)
+    # With no learning rate the work is the same, and the network stays the trained one.
+    optimiser = make_optimiser(fused, progress_of(subject.saved, subject.path).recipe)
+    for group in optimiser.param_groups:
+        group["lr"] = 0
 
+    def contenders(name: str, network: nn.Module) -> dict[str, Contender]:
         def step(batch: int) -> None:
-            optimiser.zero_grad()
+            # A peer has as many weights, so it pays for the same optimiser's step, on the last gradients.
+            network.zero_grad()
             _loss(
                 network, clips[:: len(clips) // batch][:batch], labels[:: len(clips) // batch][:batch]
             ).backward()
@@ -37,6 +43,9 @@ def against_snntorch(subject: Subject, batches: tuple[int, ...], rounds: int) ->
         key: value for layer, network in plain.items() for key, value in contenders(layer, network).items()
     }
     return compare(contenders("fused", fused), theirs, rounds)
+
+
+against_snntorch, against_compiled = partial(_race, LeakyLoop), partial(_race, CompiledLoop)
 
 
 def _loss(network: nn.Module, clips: Tensor, labels: Tensor) -> Tensor:
@@ -58,4 +67,4 @@ def _check(fused: nn.Module, others: list[PlainNetwork], clips: Tensor, labels: 
         if not (
             abs(their_loss / loss - 1) < 0.1 and cosine_similarity(gradient, their_gradient, dim=0) > 0.9
         ):
-            raise CheckFailed("snnTorch's loop gives another loss or gradient than the fused network")
+            raise CheckFailed("the peer gives another loss or gradient than the fused network")

@@ -16,6 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 _FEATURES = config.CPU_FEATURES if config.CPU_NAME else binding.get_host_cpu_features().flatten()
+HAS_AVX2 = "+avx2" in (_FEATURES or "")
 HAS_AVX512 = "+avx512bw" in (_FEATURES or "")
 REGISTER_BYTES = 64 if HAS_AVX512 else 32
 
@@ -50,6 +51,10 @@ def _spread(builder: Any, value: Any, lanes: int) -> Any:
     return builder.shuffle_vector(single, single, ir.VectorType(_I32, lanes)(None))
 
 
+def _numbers(first: int, count: int) -> Any:
+    return ir.VectorType(_I32, count)(list(range(first, first + count)))
+
+
 def _as(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
     if isinstance(given, Vector):
         return value
@@ -65,8 +70,7 @@ def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 def _first_lanes(builder: Any, count: Any, lanes: int) -> Any:
     count = builder.trunc(_call(builder, "smin.i64", _I64, count, _I64(lanes)), _I32)
-    numbers = ir.VectorType(_I32, lanes)(list(range(lanes)))
-    return builder.icmp_signed("<", numbers, _spread(builder, count, lanes))
+    return builder.icmp_signed("<", _numbers(0, lanes), _spread(builder, count, lanes))
 
 
 @intrinsic
@@ -190,6 +194,14 @@ def call(_: Any, address: Any, first: Any, second: Any) -> Typed:
 
 
 @intrinsic
+def four_bytes(_: Any, array: Any, index: Any) -> Typed:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(builder.bitcast(_address(context, builder, signature, values), _I32.as_pointer()))
+
+    return types.int32(array, types.intp), generate
+
+
+@intrinsic
 def item(_: Any, array: Any, index: Any) -> Typed:
     """One value, without numba's test for a negative index."""
 
@@ -219,7 +231,14 @@ def splat(_: Any, value: Any, lanes: Any) -> Typed:
 @intrinsic(prefer_literal=True)
 def lane_numbers(_: Any, lanes: Any) -> Typed:
     count = lanes.literal_value
-    return Vector(types.int32, count)(lanes), lambda *_: ir.VectorType(_I32, count)(list(range(count)))
+    return Vector(types.int32, count)(lanes), lambda *_: _numbers(0, count)
+
+
+@intrinsic
+def lanes_before(_: Any, count: Any, like: Any) -> Typed:
+    """A mask of the first `count` lanes."""
+    signature = Vector(types.boolean, like.lanes)(types.int64, like)
+    return signature, lambda _c, builder, _s, values: _first_lanes(builder, values[0], like.lanes)
 
 
 @intrinsic
@@ -301,6 +320,33 @@ def multiply_pairs(_: Any, pairs: Any, factors: Any) -> Typed:
         return builder.add(*(builder.shuffle_vector(products, products, half) for half in (low, high)))
 
     return pairs(pairs, factors), generate
+
+
+@intrinsic
+def multiply_bytes(_: Any, weights: Any, values: Any) -> Typed:
+    """Each int16 is two signed bytes, and the scalar four unsigned ones, repeated along the vector.
+
+    Gives low x low + high x high, saturated. It needs AVX2.
+    """
+
+    def generate(_context: Any, builder: Any, _signature: Any, given: Any) -> Any:
+        part, words = ir.VectorType(ir.IntType(8), 32), ir.VectorType(ir.IntType(16), 16)
+        spread = builder.bitcast(_spread(builder, given[1], 8), part)
+        low, high = (
+            builder.bitcast(builder.shuffle_vector(given[0], given[0], _numbers(first, 16)), part)
+            for first in (0, 16)
+        )
+        halves = (_call(builder, "x86.avx2.pmadd.ub.sw", words, spread, half) for half in (low, high))
+        return builder.shuffle_vector(*halves, _numbers(0, 32))
+
+    return Vector(types.int16, 32)(weights, types.int32), generate
+
+
+@intrinsic
+def join_pairs(_: Any, vector: Any) -> Typed:
+    """Each two int16 as one int32, for `multiply_pairs`."""
+    result = Vector(types.int32, vector.lanes // 2)
+    return result(vector), lambda c, builder, _s, values: builder.bitcast(values[0], c.get_value_type(result))
 
 
 @intrinsic

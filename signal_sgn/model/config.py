@@ -90,7 +90,7 @@ PRESETS = {
         heads=1,
         wavelet=False,
         wavelet_groups=1,
-        dropout=0.2,
+        dropout=0,
     ),
     "tiny": _EDGE.changed(
         encoder_width=8, widths=(16,), heads=2, wavelet_width=4, wavelet_groups=2, wavelet_order=4

@@ -140,7 +140,8 @@ def digest_of(inputs: Inputs) -> int:
     for name in sorted(inputs):
         flat = inputs[name].ravel()
         digest.update(f"{len(inputs[name])} {flat.size}".encode())
-        for part in np.split(flat, range(2**20, flat.size, 2**20)):
-            is_set = part != 0
-            digest.update(np.packbits(is_set).tobytes() + part[is_set].astype("<f8").tobytes())
+        for first in range(0, flat.size, 2**20):
+            is_set = (part := flat[first : first + 2**20]) != 0
+            digest.update(np.packbits(is_set).data)
+            digest.update(part.compress(is_set).astype("<f8").data)
     return int.from_bytes(digest.digest(), "little", signed=True)

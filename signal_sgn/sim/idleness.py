@@ -107,6 +107,12 @@ def _smear(bits: np.ndarray, memories: np.ndarray, steps: int) -> None:
     for run in range(len(bits)):
         for word in range(len(memories)):
             covered = 1
+            if memories[word] >= steps:
+                seen, covered = np.uint32(0), steps
+                for chunk in range(bits.shape[1]):
+                    for step in range(min(CHUNK, steps - chunk * CHUNK)):
+                        seen |= bits[run, chunk, word, step]
+                        bits[run, chunk, word, step] = seen
             while covered < min(memories[word], steps):
                 shift = min(covered, memories[word] - covered)
                 for earlier in range(steps - shift - 1, -1, -1):

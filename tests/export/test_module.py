@@ -161,6 +161,10 @@ SEQUENCES = {
         *(nn.Dropout2d(), nn.Conv2d(4, 4, 3, padding=1), leaky(), nn.MaxPool2d(3, 2, 1)),
         *(nn.Flatten(), nn.BatchNorm1d(36), nn.Linear(36, 8), nn.BatchNorm1d(8), leaky(output=True)),
     ),
+    "a pool that sums": lambda: (
+        (2, 8, 8),
+        *(nn.Conv2d(2, 4, 3), leaky(), nn.AvgPool2d(2, divisor_override=1), nn.Conv2d(4, 3, 2), leaky()),
+    ),
     "norms that cannot fold": lambda: (
         (2, 8, 8),
         *(nn.BatchNorm2d(2), nn.Conv2d(2, 4, 3, padding=1), nn.AvgPool2d(2), nn.BatchNorm2d(4), leaky()),

@@ -42,7 +42,7 @@ class State(NamedTuple):
 class Layer(NamedTuple):
     """One function of each row of its source, [rows, *takes]."""
 
-    kind: str  # "dense", "conv", "average" or "max"
+    kind: str  # "dense", "conv", "average", "total" or "max"
     source: Addresses
     gives: Shape
     settings: dict[str, Any]

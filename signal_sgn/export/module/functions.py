@@ -93,9 +93,10 @@ def _average(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> Action:
-    if divisor_override or (np.any(padding) and not count_include_pad):
-        return Obstacle("divisor_override and count_include_pad=False are not supported")
-    return _pool("average", axes, shape, input, kernel_size, stride or kernel_size, padding, 1)
+    if divisor_override not in (None, 1) or (np.any(padding) and not count_include_pad):
+        return Obstacle("a divisor_override other than 1, and count_include_pad=False, are not supported")
+    kind = "total" if divisor_override else "average"
+    return _pool(kind, axes, shape, input, kernel_size, stride or kernel_size, padding, 1)
 
 
 def _max(

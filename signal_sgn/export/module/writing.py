@@ -136,8 +136,8 @@ class _Writer:
                 chain = [layers.dense(term)]
             case "conv":
                 chain = layers.convolution(term)
-            case "average":
-                chain = [layers.pool(term, is_mean=True)]
+            case "average" | "total":
+                chain = [layers.pool(term, is_mean=term.kind == "average")]
             case "max" if _is_binary(term) and max(term["dilation"]) == 1:
                 chain = [layers.pool(term, is_mean=False), nir.Threshold(np.full(term.shape, 0.5))]
             case "max":

@@ -20,6 +20,7 @@ from signal_sgn.simd import (
     where,
 )
 
+TOO_MANY = -1  # in place of a list of events
 # For each byte, the numbers of its set bits, and then the others.
 SET_BITS = np.argsort(~np.arange(256)[:, None] >> np.arange(8) & 1, kind="stable").astype(np.int32)
 
@@ -97,8 +98,16 @@ def mark(x: Any, cells: int, bits: Any, stride: int, counter: Any) -> None:
 
 
 @kernel
-def list_events(bits: Any, stride: int, cells: int, set_bits: Any, listed: Any, starts: Any) -> None:
+def list_events(
+    bits: Any, stride: int, cells: int, most: int, set_bits: Any, listed: Any, starts: Any
+) -> None:
     """The cell of each set bit, and then one past any cell. `starts` is for `first_event`."""
+    found = 0
+    for word in range(cells // WORD * (most < cells)):
+        found += count_bits(np.int64(bits[word * stride]))
+    if found > most:
+        listed[0] = TOO_MANY
+        return
     found = 0
     for word in range(cells // WORD):
         mask = np.int64(bits[word * stride])
@@ -138,15 +147,18 @@ def weigh(totals: Any, cells: int, zero: Any, weights: Any, period: int, counter
 
 @kernel
 def hold(x: Any, cells: int, now: int, ring: Any, depth: int) -> None:
-    start = now % depth * cells
-    for cell in range(cells):
-        ring[start + cell] = x[cell]
+    """The ring's depth is a power of two."""
+    for cell in range(0, cells, WORD):
+        store(ring, (now & (depth - 1)) * cells + cell, load(x, cell, WORD))
 
 
 @kernel
 def release(ring: Any, depth: int, now: int, lag: int, lags: Any, y: Any, cells: int) -> None:
     """Each cell as it was `lags` steps ago, or without those `lag`."""
-    present = now % depth
-    for cell in range(cells):
-        back = lag if lags is None else lags[cell]
-        y[cell] = ring[(present - back + depth * (back > present)) * cells + cell] if back <= now else 0
+    if lags is None:
+        for cell in range(0, cells, WORD):
+            values = load(ring, ((now - lag) & (depth - 1)) * cells + cell, WORD)
+            store(y, cell, values if lag <= now else load_as(0, 0, values))
+    else:
+        for cell in range(cells):
+            y[cell] = ring[((now - lags[cell]) & (depth - 1)) * cells + cell] if lags[cell] <= now else 0

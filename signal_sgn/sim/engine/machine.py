@@ -17,13 +17,15 @@ from numba.core.ccallback import CFunc
 from numba.extending import intrinsic
 
 from signal_sgn.kernel_cache import cached
-from signal_sgn.simd import REGISTER_BYTES, Typed, Vector, call, ticks
+from signal_sgn.simd import REGISTER_BYTES, Typed, Vector, call, pointer, ticks
 
 WORD = 32  # cells; a frame is padded with zeros to whole words
 CHUNK = 16  # steps, whose bits lie side by side so that one instruction counts them all
 
 # The clock. The addresses of the caller's arrays follow these.
-ZERO, MEMORY, STEP, BLOCK, NOW, FRAME, BIT, COUNTER, FIRST_PORT = range(9)
+ZERO, MEMORY, STEP, BLOCK, NOW, FRAME, BIT, COUNTER, FIRST, SAMPLE_BIT, CHUNK_BITS, LAST, FIRST_PORT = range(
+    13
+)
 
 # Nothing here allocates or divides by zero, so numba's reference counts and checks are left out.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
@@ -50,16 +52,32 @@ def lanes(dtype: Any, registers: int = 2, needed: int = WORD) -> Vector:
     return Vector(number_type(dtype), min(most, max(8, 1 << (needed - 1).bit_length())))
 
 
+@kernel
+def _advance(clock: Any, steps: int) -> None:
+    clock[STEP], clock[NOW], clock[FRAME] = clock[STEP] + steps, clock[NOW] + steps, clock[FRAME] + steps
+    moment = np.uint64(clock[FIRST] + clock[STEP])
+    chunk, lane = moment // np.uint64(CHUNK), moment % np.uint64(CHUNK)
+    clock[BIT] = clock[SAMPLE_BIT] + np.int64(chunk) * clock[CHUNK_BITS] + np.int64(lane)
+
+
 @cache
 def compiled(function: Any, kinds: Any) -> Any:
-    """A C function of (a call's words, the clock), for arguments of the numba types in the tuple `kinds`."""
+    """A C function of (a call's words, the clock), for arguments of the numba types in the tuple `kinds`.
+
+    It takes each step from the clock's to the LAST, and at least one.
+    """
 
     @intrinsic
     def arguments(_: Any, words: Any, clock: Any) -> Typed:
         return kinds(words, clock), _unpacking(kinds)
 
     def entry(words: int, clock: int) -> None:
-        function(*arguments(words, clock))
+        now = pointer(clock, np.int64)
+        while True:
+            function(*arguments(words, clock))
+            if now[STEP] >= now[LAST]:
+                return
+            _advance(now, 1)
 
     entry.__qualname__ = f"{function.__name__}_{hashlib.sha256(str(kinds).encode()).hexdigest()[:12]}"
     result = cached(CFunc(entry, ((types.int64, types.int64), types.none), {}, _OPTIONS))
@@ -98,19 +116,22 @@ def drive(program: Any, clock: np.ndarray, time: Any, bits: Any, counters: Any, 
     `calls` has where each starts in `code`. A stage is (first call, end, its steps or 0 for the block's).
     """
     (code, calls, stages), (steps, block, begun) = program, time
+    clock[CHUNK_BITS] = bits.shape[2] * CHUNK
     for sample in range(len(counters)):
-        clock[COUNTER] = sample * counters.shape[1]
+        clock[COUNTER], clock[SAMPLE_BIT] = (
+            sample * counters.shape[1],
+            sample * bits.shape[1] * clock[CHUNK_BITS],
+        )
         for first in range(0, steps, block):
             for stage in range(len(stages)):
-                length = stages[stage, 2]
+                begin, end, length = stages[stage, 0], stages[stage, 1], stages[stage, 2]
                 clock[BLOCK] = length if length else min(block, steps - first)
-                for step in range(clock[BLOCK]):
-                    moment = first + step
-                    chunk = sample * bits.shape[1] + moment // CHUNK
-                    clock[STEP], clock[NOW] = step, begun + moment
-                    clock[FRAME] = sample * (length if length else steps) + moment
-                    clock[BIT] = chunk * bits.shape[2] * CHUNK + moment % CHUNK
-                    for number in range(stages[stage, 0], stages[stage, 1]):
+                clock[STEP], clock[FIRST], clock[NOW] = 0, first, begun + first
+                clock[FRAME] = sample * (length if length else steps) + first
+                clock[LAST] = clock[BLOCK] - 1 if end - begin == 1 else 0
+                for step in range(clock[BLOCK] - clock[LAST]):
+                    _advance(clock, min(step, 1))
+                    for number in range(begin, end):
                         began, at = ticks() if len(profile) else 0, calls[number]
                         call(code[at], np.int64(code.ctypes.data) + 8 * (at + 1), clock.ctypes.data)
                         if len(profile):

@@ -7,12 +7,13 @@ import numpy as np
 
 from signal_sgn.graph import ops
 from signal_sgn.graph.graph import Node
-from signal_sgn.sim.engine.machine import NOW, Slot, kernel, lanes
+from signal_sgn.sim.engine.machine import NOW, WORD, Slot, kernel, lanes
 from signal_sgn.sim.engine.plan import Plan, View, narrowest
 from signal_sgn.simd import (
     absolute,
     convert,
     count_bits,
+    lanes_before,
     lanes_of,
     load_as,
     store,
@@ -50,13 +51,15 @@ def plan_neurons(plan: Plan, node: Node, saturations: int, records_membranes: bo
     drop = {"subtract": 1, "subtract both": 1}.get(op.rule)
     rest = None if op.rule != "value" else 0 if reset is None else reset
     firing = threshold, rest, late, drop, op.max_spikes if op.max_spikes > 1 else None, op.ceiling
-    sizes = y.cells, period, Slot(NOW), lanes(dtype), fixed.output_shift if fixed else 0
+    y.is_padded, end = True, y.signal.cells if y.signal.cells % WORD else None
+    sizes = y.cells, period, Slot(NOW), lanes(dtype), (fixed and fixed.output_shift) or None
     charging = decay, gain, bias, 0 if initial is None else initial, v
     outputs = y.buffer, h and h.buffer, plan.counter(saturations)
     plan.call(
         update,
         plan.alike(node.inputs),
         sizes,
+        end,
         charging,
         current_decay,
         i,
@@ -134,17 +137,24 @@ def _at_most(sent: Any, most: Any) -> int:
 
 
 @kernel
-def _send(y: Any, cell: int, sent: Any, output_shift: int, shift: Any, _split: Any) -> None:
+def _shifted(sent: Any, shift: Any) -> Any:
     if shift is None:
-        store_as(y, cell, sent)
-    else:
-        store_as(y, cell, sent >> output_shift)
+        return sent
+    return sent >> shift
+
+
+@kernel
+def _before(end: Any, cell: int, values: Any) -> Any:
+    if end is None:
+        return values
+    return where(lanes_before(end - cell, values), values, 0)
 
 
 @kernel
 def update(
     inputs: Any,
     sizes: Any,
+    end: Any,
     charging: Any,
     current_decay: Any,
     currents: Any,
@@ -155,13 +165,20 @@ def update(
     membranes: Any,
     saturations: Any,
 ) -> None:
-    """Each constant is a number, or a table that repeats after `period`. In step 0 the state is at rest."""
+    """Each constant is a number, or a table that repeats after `period`. In step 0 the state is at rest.
+
+    From `end` on is padding, which may hold anything in the inputs, and sends nothing.
+    """
     (cells, period, now, zero, output_shift), (decay, gain, bias, initial, voltages) = sizes, charging
     at, saturated, unbounded = 0, 0, zero
     for cell in range(0, cells, lanes_of(zero)):
+        if end is not None and cell >= end:
+            store_as(y, cell, zero)
+            continue
         x = zero
         for source in inputs:
             x += load_as(source, cell, zero)
+        x = _before(end, cell, x)
         i = x * load_as(gain, at, zero)
         if currents is not None and now:
             i += _decayed(load_as(currents, cell, zero), load_as(current_decay, at, zero), *rounding)
@@ -180,7 +197,7 @@ def update(
         saturated += _at_most(sent, firing[4])
         if membranes is not None:
             store(membranes, cell, h)
-        _send(y, cell, sent, output_shift, *rounding)
+        store_as(y, cell, _before(end, cell, _shifted(sent, output_shift)))
         store(voltages, cell, v)
         at = at + lanes_of(zero) if at + lanes_of(zero) < period else 0
     saturations[0] += saturated + (total(unbounded) != 0)

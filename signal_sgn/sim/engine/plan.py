@@ -1,7 +1,7 @@
 """What the kernels' planners share: each signal's memory and type, its events, and its counts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import lcm
 from typing import Any
 
@@ -30,8 +30,9 @@ class View:
     frames: int = 1
     bits: tuple[Buffer | Slot, int] | None = None  # each is made when it is first needed
     counter: int = -1
-    events: tuple[Buffer, Buffer] | None = None
+    events: dict[int, tuple[Buffer, Buffer]] = field(default_factory=dict)
     totals: Buffer | None = None
+    is_padded: bool = False  # whether its kernel leaves zeros after its cells
 
     @property
     def cells(self) -> int:
@@ -68,7 +69,8 @@ class Plan(Assembler):
         self.counters: list[list[Owner]] = []
         self._clips: dict[str, View] = {}
         self._after_stage: list[tuple[Any, ...]] = []
-        self._steps = block
+        self._steps, self._length = block, 0
+        self.may_pause = False
 
     def stage(self, steps: int | None) -> None:
         if waiting := self._after_stage:
@@ -76,7 +78,12 @@ class Plan(Assembler):
             for arguments in waiting:
                 self.call(frames.weigh, *arguments)
         super().stage(steps)
-        self._after_stage, self._steps = [], steps or self.block
+        self._after_stage, self._steps, self._length = [], steps or self.block, steps or 0
+
+    def pause(self) -> None:
+        """For small frames, a call costs more than its work, so each takes all of a block's steps."""
+        if self.may_pause:
+            self.stage(self._length)
 
     def peak(self, name: str) -> float:
         """Of a signal of integers."""
@@ -114,11 +121,11 @@ class Plan(Assembler):
         return Slot(self.port(kind, name, dtype), 0, view.signal.cells * dtype.itemsize, FRAME, dtype)
 
     def record(self, kind: str, name: str, view: View) -> None:
-        self.call(frames.copy, view.buffer, self.outside(kind, name, view), view.signal.cells)
+        self._alone(frames.copy, view.buffer, self.outside(kind, name, view), view.signal.cells)
 
     def clear_padding(self, view: View) -> None:
-        if view.signal.cells % WORD:
-            self.call(frames.clear_padding, view.buffer, view.signal.cells)
+        if view.signal.cells % WORD and not view.is_padded:
+            self._alone(frames.clear_padding, view.buffer, view.signal.cells)
 
     def saturate(self, name: str, wide: View, limit: int | None, owner: int) -> View:
         """`wide` is what the node gave before its limit."""
@@ -144,13 +151,13 @@ class Plan(Assembler):
         """With the distance between their words."""
         return view.bits or self._mark(view, Buffer(np.dtype(np.uint32), view.cells // WORD, self._steps), 1)
 
-    def events(self, view: View) -> tuple[Buffer, Buffer]:
-        if not view.events:
+    def events(self, view: View, most: int | None = None) -> tuple[Buffer, Buffer]:
+        """A step with more than `most` gets no list."""
+        if (most := view.cells if most is None else most) not in view.events:
             listed = Buffer(np.dtype(np.int32), view.cells + 16, self._steps)
-            starts = Buffer(np.dtype(np.int64), view.cells // WORD, self._steps)
-            self.call(frames.list_events, *self.bits(view), view.cells, frames.SET_BITS, listed, starts)
-            view.events = listed, starts
-        return view.events
+            lists = view.events[most] = listed, Buffer(np.dtype(np.int64), view.cells // WORD, self._steps)
+            self._alone(frames.list_events, *self.bits(view), view.cells, most, frames.SET_BITS, *lists)
+        return view.events[most]
 
     def count(self, view: View, weights: np.ndarray | int, owner: int) -> None:
         """Adds each cell's weight to a result: for each spike there, or each real value that is not zero."""
@@ -165,7 +172,7 @@ class Plan(Assembler):
         if not view.totals:
             view.totals = self.scratch(dtype := narrowest(largest, (np.uint16, np.int64)), view.cells)
             zero, by_value = Vector(number_type(dtype), WORD), most or None
-            self.call(frames.accumulate, view.buffer, view.cells, Slot(STEP), zero, by_value, view.totals)
+            self._alone(frames.accumulate, view.buffer, view.cells, Slot(STEP), zero, by_value, view.totals)
         sums = narrowest(largest * high * view.cells / 8, (np.int32, np.int64))
         table = view.table(np.broadcast_to(weights, np.shape(weights) or view.signal.cells), sums)
         period, counter = view.period(table), self.counter(owner)
@@ -173,5 +180,10 @@ class Plan(Assembler):
 
     def _mark(self, view: View, bits: Buffer | Slot, stride: int) -> tuple[Buffer | Slot, int]:
         view.bits, view.counter = (bits, stride), len(self.counters)
-        self.call(frames.mark, view.buffer, view.cells, bits, stride, self.counter())
+        self._alone(frames.mark, view.buffer, view.cells, bits, stride, self.counter())
         return view.bits
+
+    def _alone(self, kernel: Any, *arguments: Any) -> None:
+        self.pause()
+        self.call(kernel, *arguments)
+        self.pause()

@@ -22,6 +22,7 @@ from signal_sgn.sim.engine.route import plan_route
 FRONT = ops.Input | ops.Encoder  # they run by their definitions, before the program
 _BLOCK_CELLS = 2**19
 _BLOCK_STEPS = (8, 256)
+_SMALL_CELLS, _SMALL_BLOCK_STEPS = 128, 32
 
 
 @dataclass(frozen=True)
@@ -38,13 +39,17 @@ class Program:
         self.graph, self.wishes = graph, wishes
         widest = max(signal.cells for signal in graph.signals.values())
         block = graph.clip_steps or int(np.clip(_BLOCK_CELLS // widest, *_BLOCK_STEPS))
-        plan = self.plan = Plan(graph, block)
+        is_small = widest <= _SMALL_CELLS and not graph.clip_steps
+        plan = self.plan = Plan(graph, _SMALL_BLOCK_STEPS if is_small else block)
         self._rings: dict[str, Buffer] = {}
         read_until, steps = -1, graph.clip_steps
         for span in graph.spans:
             # A stage ends where no real value is left to read, so that only spikes are kept for a block.
             if read_until < graph.index[span[0].name] or graph.lengths[span[0].name] != steps:
                 plan.stage(graph.lengths[span[0].name])
+            plan.may_pause = is_small
+            plan.pause()
+            plan.may_pause &= len(span) == 1
             for node in span:
                 self._add(node)
                 if not graph.signals[node.name].max_count:
@@ -81,7 +86,9 @@ class Program:
             plan.record("values", name, y)
         if name in wishes.impose:
             plan.call(frames.copy, plan.outside("imposed", name, y), y.buffer, y.signal.cells)
-        plan.clear_padding(y)
+        readers = graph.consumers[name]
+        if self._is_observed(name) or not all(isinstance(reader.op, ops.Neurons) for reader in readers):
+            plan.clear_padding(y)
         plan.views[name] = y
         self._observe(name, y)
 
@@ -116,15 +123,19 @@ class Program:
                 )
                 return y
             case ops.Delay():
-                y, depth = plan.new(name), int(op.steps.max()) + 1
+                y, lag = plan.new(name), int(op.steps.max())
+                y.is_padded, depth = True, 1 << lag.bit_length()
                 ring = self._rings[name] = plan.scratch(y.buffer.dtype, depth * y.cells, is_state=True)
                 if node.inputs[0] in plan.views:
                     self._hold(node)
                 lags = y.table(np.broadcast_to(op.steps, y.signal.shape), np.int32)
                 own = lags if op.steps.size > 1 else None
-                plan.call(frames.release, ring, depth, Slot(NOW), depth - 1, own, y.buffer, y.cells)
+                plan.call(frames.release, ring, depth, Slot(NOW), lag, own, y.buffer, y.cells)
                 return y
         raise InputError(f"node {name}: the engine has no kernel for {op.kind}")
+
+    def _is_observed(self, name: str) -> bool:
+        return name in self.wishes.watch or bool(self.graph.signals[name].max_count)
 
     def _observe(self, name: str, y: View) -> None:
         plan = self.plan

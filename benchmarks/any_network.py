@@ -1,0 +1,64 @@
+"""Other people's networks in float and in integers, with every account, against each peer."""
+
+import copy
+from functools import partial
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+import torch
+
+from benchmarks import peers
+from benchmarks.networks import Network
+from benchmarks.timing import Contender, ratio_of, seconds_per_clip
+from signal_sgn import api
+from signal_sgn.api.opening import open_file, with_samples
+from signal_sgn.deploy.deployment import deploy
+from signal_sgn.energy.profile import load_profile
+from signal_sgn.errors import CheckFailed
+from signal_sgn.graph.graph import Arithmetic
+from signal_sgn.sim.simulation import Simulation, Simulator
+
+_BATCHES = 1, 4, 16, 64, 256, 1024
+_MOST_BATCH_CELLS = 2**24
+_CHECKED_SAMPLES = 4
+_SPIKE_TOLERANCE = 0.1  # in float32 a membrane now and then rounds across its threshold, and that spreads
+
+
+def exported(network: Network, path: Path) -> Path:
+    layers, samples = network
+    example = torch.from_numpy(samples[:2, :4])
+    return api.export(peers.InSnnTorch(copy.deepcopy(layers)), "nir", path, example=example, data=samples[:8]).path
+
+
+def simulation_of(path: Path, samples: np.ndarray, arithmetic: Arithmetic) -> partial[Simulation]:
+    """Each call checks, digests, runs, counts and prices the samples, as the command does."""
+    opened = with_samples(open_file(path, None, None, None), path, data=samples)
+    simulator = Simulator(deploy(opened.converted.graph, arithmetic, load_profile(), order=None))
+    return partial(lambda threads=1: simulator.simulate(opened.samples(), threads))
+
+
+def race(network: Network, path: Path, rounds: int) -> dict[str, Any]:
+    layers, samples = network
+    ours = {name: simulation_of(path, samples, name) for name in get_args(Arithmetic)}
+    theirs = {
+        "snntorch": peers.in_snntorch(layers),
+        "compiled": peers.in_compiled_torch(layers),
+        "spikingjelly": peers.in_spikingjelly(layers),
+        "onnxruntime": peers.in_onnxruntime(layers, samples[0, 0]),
+    }
+    counts = np.array([result.logits[0] for result in ours["float"]().results[:_CHECKED_SAMPLES]])
+    for name, peer in theirs.items():
+        if np.abs(peer(samples[:_CHECKED_SAMPLES]).sum(axis=1) - counts).sum() > _SPIKE_TOLERANCE * counts.sum():
+            raise CheckFailed(f"{path.stem}: {name} gives other spikes than the engine")
+    batches = [n for n in _BATCHES if n * samples[0].size <= _MOST_BATCH_CELLS and n <= len(samples)][-3:]
+    contenders = {name: Contender(run, len(samples)) for name, run in ours.items()} | {
+        f"{name}, batch {batch}": Contender(partial(peer, samples[:batch]), batch)
+        for name, peer in theirs.items()
+        for batch in batches
+    }
+    times = seconds_per_clip(contenders, rounds)
+    sides = {"snntorch": [name for name in times if name.startswith("snntorch")], "best": times.keys() - ours}
+    return {
+        f"{name}_vs_{side}": ratio_of(times, [name], names) for name in ours for side, names in sides.items()
+    }
