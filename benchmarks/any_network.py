@@ -28,7 +28,9 @@ _SPIKE_TOLERANCE = 0.1  # in float32 a membrane now and then rounds across its t
 def exported(network: Network, path: Path) -> Path:
     layers, samples = network
     example = torch.from_numpy(samples[:2, :4])
-    return api.export(peers.InSnnTorch(copy.deepcopy(layers)), "nir", path, example=example, data=samples[:8]).path
+    return api.export(
+        peers.InSnnTorch(copy.deepcopy(layers)), "nir", path, example=example, data=samples[:8]
+    ).path
 
 
 def simulation_of(path: Path, samples: np.ndarray, arithmetic: Arithmetic) -> partial[Simulation]:
@@ -49,7 +51,10 @@ def race(network: Network, path: Path, rounds: int) -> dict[str, Any]:
     }
     counts = np.array([result.logits[0] for result in ours["float"]().results[:_CHECKED_SAMPLES]])
     for name, peer in theirs.items():
-        if np.abs(peer(samples[:_CHECKED_SAMPLES]).sum(axis=1) - counts).sum() > _SPIKE_TOLERANCE * counts.sum():
+        if (
+            np.abs(peer(samples[:_CHECKED_SAMPLES]).sum(axis=1) - counts).sum()
+            > _SPIKE_TOLERANCE * counts.sum()
+        ):
             raise CheckFailed(f"{path.stem}: {name} gives other spikes than the engine")
     batches = [n for n in _BATCHES if n * samples[0].size <= _MOST_BATCH_CELLS and n <= len(samples)][-3:]
     contenders = {name: Contender(run, len(samples)) for name, run in ours.items()} | {

@@ -35,7 +35,9 @@ class InSnnTorch(nn.Module):
         parts: list[Any] = list(zip(self.layers, self.cells, strict=True))
         for _, cell in parts:
             cell.reset_mem()
-        last = [samples.new_zeros(len(samples), layer.loop.in_features if layer.loop else 0) for layer, _ in parts]
+        last = [
+            samples.new_zeros(len(samples), layer.loop.in_features if layer.loop else 0) for layer, _ in parts
+        ]
         outputs = []
         for x in samples.unbind(1):
             for number, (layer, cell) in enumerate(parts):

@@ -40,7 +40,9 @@ class _Projection(nn.Module):
             self.synapses.weight.data = kernel.contiguous(memory_format=torch.channels_last)
 
     def fold(self) -> None:
-        fuse: Any = fusion.fuse_conv_bn_eval if isinstance(self.synapses, nn.Conv2d) else fusion.fuse_linear_bn_eval
+        fuse: Any = (
+            fusion.fuse_conv_bn_eval if isinstance(self.synapses, nn.Conv2d) else fusion.fuse_linear_bn_eval
+        )
         self.synapses, self.norm = fuse(self.synapses, self.norm), nn.Identity()
 
     def forward(self, x: Tensor) -> Tensor:

@@ -94,7 +94,8 @@ def _in_torch(subject: Subject, neurons: Any) -> dict[str, Peer]:
         return network(torch.from_numpy(clips)).main.numpy()
 
     peers: dict[str, Peer] = {
-        f"{neurons.__name__}, {layer}": partial(logits_of, PlainNetwork(subject.network, neurons, layer)) for layer in LAYERS
+        f"{neurons.__name__}, {layer}": partial(logits_of, PlainNetwork(subject.network, neurons, layer))
+        for layer in LAYERS
     }
     for peer in peers.values():
         subject.check_peer(neurons.__name__, peer)

@@ -53,7 +53,7 @@ class Subject:
     def sources(self) -> tuple[ClipSource, ...]:
         """Read and checked, as the command has them before it simulates. No side is timed on that."""
         sources = open_dataset(self.data).for_evaluation(self.clip_count)
-        return screened(Dataset(str(self.data), sources), self.model.task).test
+        return screened(Dataset(str(self.data), sources), self.model.task).train
 
     @cached_property
     def clips(self) -> np.ndarray:

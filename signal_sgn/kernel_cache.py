@@ -5,6 +5,7 @@ in its folder, and of the vector types, so that editing any of them compiles it 
 """
 
 import hashlib
+import logging
 import pickle
 from contextlib import suppress
 from functools import cache
@@ -31,6 +32,13 @@ def cached(kernel: Kernel) -> Kernel:
 def _source_hash(folder: Path) -> bytes:
     sources = *sorted(folder.glob("*.py")), Path(__file__).with_name("simd.py")
     return hashlib.sha256(b"\0".join(path.read_bytes() for path in sources)).digest()
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("signal_sgn").warning(
+        "Compiling kernels for this processor. Later runs will reuse them."
+    )
 
 
 class _ReadOnlyLocator(caching.InTreeCacheLocator):
@@ -93,7 +101,10 @@ class _Cache(caching.FunctionCache):
 
     def load_overload(self, signature: object, context: object) -> object:
         """numba would first set up its whole compiler, which only code that allocates has any need of."""
-        return (super().load_overload if self._allocates else self._load_overload)(signature, context)
+        found = (super().load_overload if self._allocates else self._load_overload)(signature, context)
+        if found is None:
+            _announce()
+        return found
 
     def save_overload(self, signature: object, compiled: object) -> None:
         with suppress(OSError):

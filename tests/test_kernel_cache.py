@@ -82,6 +82,14 @@ def test_editing_a_neighbouring_file_compiles_again(imported, tmp_path):
     assert hits + [comes_from_the_cache(imported()) for _ in range(2)] == [False, True, False, True]
 
 
+def test_it_says_once_that_it_compiles_and_not_when_it_need_not(imported, caplog):
+    for notices in (1, 0):
+        kernel_cache._announce.cache_clear()
+        caplog.clear()
+        assert imported()(0.25) == 0.5 and imported()(21) == 42
+        assert caplog.text.count("Compiling kernels") == notices
+
+
 def test_no_kernel_uses_numbas_own_cache():
     sources = Path(signal_sgn.__file__).parent.rglob("*.py")
     assert [path.name for path in sources if "cache=True" in path.read_text()] == ["kernel_cache.py"]

@@ -3,11 +3,12 @@
 Importing this package does not import torch.
 """
 
+from signal_sgn.api.answers import Answer
 from signal_sgn.api.comparison import compare
 from signal_sgn.api.evaluation import evaluate
 from signal_sgn.api.exporting import Exported, export
 from signal_sgn.api.graphs import simulate_graph
-from signal_sgn.api.live import Answer, Session, session
+from signal_sgn.api.live import Session, session
 from signal_sgn.api.outcome import Report
 from signal_sgn.api.pictures import figures
 from signal_sgn.api.simulation import simulate

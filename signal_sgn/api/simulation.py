@@ -18,7 +18,8 @@ from signal_sgn.api.arguments import (
     option_of,
 )
 from signal_sgn.api.graphs import simulate_graph
-from signal_sgn.api.live import live_timeline, open_live, stays_in
+from signal_sgn.api.live import open_live
+from signal_sgn.api.live_timeline import live_timeline, stays_in
 from signal_sgn.api.measuring import adopt_lava, measure, predictions_of, report_of
 from signal_sgn.api.models import is_plain_graph, open_model
 from signal_sgn.api.outcome import Report
@@ -35,6 +36,7 @@ from signal_sgn.predictions import Prediction, ensemble_weights
 from signal_sgn.report import accounts, results
 from signal_sgn.report.timeline import timeline
 from signal_sgn.sim import lava
+from signal_sgn.sim.engine import Activity
 from signal_sgn.sim.simulation import Sample, Simulator
 from signal_sgn.sim.verify import Verification, verify
 from signal_sgn.skeletons.posture import Axis
@@ -129,10 +131,15 @@ def simulate(
     compares = any(
         chosen != "float" and m.trained_in == "float" for chosen, m in zip(backends, opened, strict=True)
     )
+    outputs: list[np.ndarray] = []
+
+    def keep(activity: Activity) -> None:
+        outputs.extend(activity.values[opened[0].graph.nodes[-1].name] if live else ())
+
     for model, path, deployment in zip(opened, paths, deployments, strict=True):
         with blaming(path):
             simulators.append(Simulator(deployment, model.task.persons, compares))
-            members.append(measure(simulators[-1], clip_samples(model, clips), len(clips), threads))
+            members.append(measure(simulators[-1], clip_samples(model, clips), len(clips), threads, keep))
     for model, deployment, name in zip(opened, deployments, references, strict=False):
         checks.append(_against_torch(deployment, model.task, name, clips))
     for model, member in zip(opened, members, strict=True):
@@ -145,7 +152,7 @@ def simulate(
         report.update(data_notes=list(dataset.notes), clips=[row | {"notes": []} for row in report["clips"]])
     report.update(synthetic=data is None, checks=list(map(accounts.verification, checks)))
     if stays:
-        report["timeline"] = live_timeline(stays, task, deployments[0].graph, report)
+        report["timeline"] = live_timeline(stays, task, outputs, report)
     if windows:
         report["timeline"] = timeline(windows, predictions_of(members, weights), report)
     if json:

@@ -36,7 +36,7 @@ def in_new_process(module, *arguments):
         "finally: print(*sorted({'numba', 'numpy', 'torch'} & set(sys.modules)), file=sys.stderr)"
     )
     command = sys.executable, "-c", program, *map(str, arguments)
-    return subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    return subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()[-1].split()
 
 
 def test_the_exported_file_runs_without_torch_and_repeats_the_checkpoint(

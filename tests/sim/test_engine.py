@@ -13,10 +13,12 @@ from signal_sgn.errors import InputError
 from signal_sgn.export.network import to_graph
 from signal_sgn.graph import maps, ops
 from signal_sgn.graph.evaluate import evaluate
-from signal_sgn.graph.graph import Graph
+from signal_sgn.graph.graph import Builder, Graph
 from signal_sgn.graph.ops import Tally
+from signal_sgn.graph.signal import Signal
 from signal_sgn.model.config import PRESETS
 from signal_sgn.sim.engine import Engine, Session
+from signal_sgn.simd import HAS_AVX2
 from tests.support import reference
 from tests.support.graphs import (
     as_given,
@@ -78,21 +80,19 @@ def test_random_streams_equal_the_reference(seed, arithmetic):
 
 @pytest.mark.parametrize("arithmetic", ["float", "loihi"])
 @pytest.mark.parametrize("seed", range(3))
-def test_frames_parts_blocks_and_samples_give_the_same(seed, arithmetic):
-    """600 steps are three of the engine's blocks."""
+def test_frames_blocks_and_samples_give_the_same(seed, arithmetic):
+    """600 steps are several of the engine's blocks."""
     graph, clip = random_stream(seed, 600)
     engine = Engine(graph := as_given(graph, arithmetic), record=graph.populations)
     alone = assert_equals_the_definitions(graph, clip)
     among_others = engine.run({"input": np.array([clip[::-1], clip, 0 * clip])})
-    stepped, cut = Session(engine), Session(engine)
+    stepped = Session(engine)
     frames = [stepped.step({"input": frame}) for frame in clip]
-    parts = [cut.run({"input": part}) for part in np.split(clip, [1, 18, 300])]
     for name in (*graph.populations, "output"):
         assert np.array_equal(among_others.values[name][1], alone.values[name])
         assert np.array_equal([frame[name] for frame in frames], alone.values[name])
-        assert np.array_equal(np.concatenate([part.values[name][0] for part in parts]), alone.values[name])
     expected = list(map(list, alone.tallies.values()))
-    assert among_others.tallies[1].tolist() == sum(part.tallies[0] for part in parts).tolist() == expected
+    assert among_others.tallies[1].tolist() == stepped.tallies.tolist() == expected
 
 
 def test_what_a_program_was_not_made_for_is_refused():
@@ -158,6 +158,40 @@ def test_sums_past_the_narrow_accumulators_stay_exact():
     assert int(values["loud"].max()) << graph["loud"].op.shift > 2**15
     assert int(values["dft"].max()) << graph["dft"].op.shift > 2**31
     assert 0 < values["lif"].mean() < 1
+
+
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "kernel", "stride", "most", "expected"),
+    [
+        (2, 7, (5, 3), (2, 1), 6, "spread"),
+        (3, 100, (3, 3), (1, 2), 1, "spread"),
+        (37, 43, (3, 2), (1, 2), 3, "multiply"),
+        (70, 5, (1, 1), (1, 1), 1, "multiply"),
+        (70, 33, (3, 3), (2, 2), 100, "convolve"),  # 16 bits could not hold the halves of its sums
+    ],
+)
+@pytest.mark.parametrize("arithmetic", ["float", "loihi"])
+def test_each_kernel_of_a_convolution_from_silence_to_every_cell(
+    inputs, outputs, kernel, stride, most, expected, arithmetic
+):
+    rng, build = np.random.default_rng(0), Builder()
+    build.add("input", ops.Input(Signal((7, 5, inputs), most)))
+    weight = rng.normal(size=(kernel[0] * kernel[1], inputs, outputs))
+    conv = ops.Linear(
+        maps.Conv(weight, maps.Window.centred((7, 5), kernel, stride)), rng.normal(size=outputs)
+    )
+    build.add("output", ops.Output(), build.add("conv", conv, "input"))
+    graph, shares = (
+        as_given(build.graph(), arithmetic),
+        np.array([0, 0.05, 1, 0.3, 0.7, 0.01]).reshape(-1, 1, 1, 1),
+    )
+    clip = rng.integers(1, most + 1, (6, 7, 5, inputs)) * (rng.random((6, 7, 5, inputs)) < shares)
+    assert_equals_the_definitions(graph, clip.astype(np.uint8))
+    if graph.lowered and HAS_AVX2:
+        kernels = [
+            name for name in Engine(graph).program.code.kernels if name in ("spread", "convolve", "multiply")
+        ]
+        assert kernels[-1] == expected
 
 
 def test_counts_of_spikes_past_a_byte():

@@ -5,6 +5,7 @@ import importlib
 import io
 import json
 import os
+import re
 import subprocess
 import sys
 from typing import NamedTuple
@@ -61,7 +62,9 @@ def in_subprocess(command, *arguments, prelude="", **options):
     streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     line = sys.executable, "-c", program, *map(str, arguments)
     done = subprocess.run(line, text=True, timeout=600, **streams | options)
-    return Outcome(done.returncode, done.stdout, done.stderr)
+    return Outcome(
+        done.returncode, done.stdout, done.stderr and re.sub("Compiling kernels.*\n", "", done.stderr)
+    )
 
 
 def torchrun(*arguments):

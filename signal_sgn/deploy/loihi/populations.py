@@ -148,7 +148,8 @@ def _scale(op: ops.Neurons, terms: list[Term], for_netx: bool) -> float:
     highest = (loihi.NETX_WEIGHT_EXPONENTS if for_netx else lead.exponents)[1]
     cap, exact = min(tidy(cap), lead.full_scale * 2.0**highest), lead.exact_scale
     # A bit less of each weight costs less than a floor on every sum.
-    if not exact and lead.full_scale / 2 <= cap < lead.full_scale:
+    least = lead.full_scale / 2 if lead.exponents[0] else 0  # netx has no such floor to offer
+    if not exact and least <= cap < lead.full_scale:
         return cap
     step = exact or lead.full_scale
     return step * 2.0 ** math.floor(math.log2(cap / step))

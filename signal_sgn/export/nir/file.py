@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -71,17 +72,19 @@ def _unchecked(stored: dict[str, Any], name: str) -> dict[str, Any]:
 def _check_size(file: h5py.File) -> None:
     """nir.read loads every array and follows every link, so look before it does."""
     declared_bytes = entries = 0
-    groups = [file]
+    groups = [file.id]  # h5py's low level, since its objects take three times as long to make
     while groups:
         group = groups.pop()
         for name in group:
-            linked = not isinstance(group.get(name, getlink=True), h5py.HardLink)
-            item = None if linked else group[name]
-            if linked or (isinstance(item, h5py.Dataset) and (item.external or item.is_virtual)):
-                raise InputError(f"its entry {name} points to data elsewhere")
-            if isinstance(item, h5py.Group):
+            is_hard = group.links.get_info(name).type == h5py.h5l.TYPE_HARD
+            item = h5py.h5o.open(group, name) if is_hard else None
+            storage = item.get_create_plist() if isinstance(item, h5py.h5d.DatasetID) else None
+            is_virtual = storage and storage.get_layout() == h5py.h5d.VIRTUAL
+            if not item or is_virtual or (storage and storage.get_external_count()):
+                raise InputError(f"its entry {name.decode(errors='replace')} points to data elsewhere")
+            if isinstance(item, h5py.h5g.GroupID):
                 groups.append(item)
-            declared_bytes += getattr(item, "nbytes", 0)
+            declared_bytes += prod(item.shape or ()) * item.dtype.itemsize if storage else 0
             entries += 1
             if declared_bytes > MAX_BYTES or entries > MAX_ENTRIES:
                 raise InputError(f"unpacks past the limit of {MAX_BYTES:,} bytes or {MAX_ENTRIES:,} entries")

@@ -6,9 +6,8 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
 
-from signal_sgn.sim.engine.machine import FIRST_PORT, MEMORY, STEP, WORD, ZERO, Slot, compiled, number_type
+from signal_sgn.sim.engine.machine import FIRST_PORT, MEMORY, STEP, WORD, ZERO, Slot, compiled
 from signal_sgn.simd import Vector
 
 _LINE = 64  # bytes
@@ -108,14 +107,14 @@ class Assembler:
         return end + start
 
     def _encode(self, argument: Any, words: list[int]) -> Any:
-        """Returns its numba type."""
+        """Returns its kind, as `compiled` takes it."""
         if type(argument) is tuple:
-            return types.BaseTuple.from_types([self._encode(part, words) for part in argument])
+            return tuple([self._encode(part, words) for part in argument])
         if argument is None or isinstance(argument, Vector):
-            return argument or types.none
+            return argument
         if isinstance(argument, float):
             words += ZERO, np.float64(argument).view(np.int64).item(), 0, ZERO
-            return types.float64
+            return float
         if isinstance(argument, np.ndarray):
             self._constants.append(copy := aligned(argument.nbytes + _SLACK))
             copy[: argument.nbytes] = argument.ravel().view(np.uint8)
@@ -125,7 +124,7 @@ class Assembler:
         elif not isinstance(argument, Slot):
             argument = Slot(ZERO, int(argument))
         words += argument[:4]
-        return types.int64 if argument.dtype is None else types.CPointer(number_type(argument.dtype))
+        return int if argument.dtype is None else np.dtype(argument.dtype).str
 
 
 def aligned(size: int) -> np.ndarray:

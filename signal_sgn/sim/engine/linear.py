@@ -129,8 +129,9 @@ def _plan_sparse(plan: Plan, op_map: maps.Sparse, job: Job) -> None:
     matrix, sums = op_map.matrix().tocsc(), plan.scratch(job.sums, job.y.cells)
     sizes = job.x.table(np.diff(matrix.indptr), np.int64)
     rows = np.append(0, sizes.cumsum()), job.y.place(matrix.indices), matrix.data.astype(job.sums)
+    listed, _ = plan.events(job.x)
     plan.call(frames.clear, sums, sums.cells)
-    plan.call(scatter, job.x.buffer, job.x.cells, plan.events(job.x)[0], *rows, sums)
+    plan.call(scatter, job.x.buffer, job.x.cells, listed, *rows, sums)
     plan.call(frames.add, (sums,), sums.cells, lanes(job.sums), None, 0, job.out)
 
 

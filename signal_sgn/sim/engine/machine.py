@@ -12,7 +12,7 @@ from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit, types
+from numba import from_dtype, njit, types
 from numba.core.ccallback import CFunc
 from numba.extending import intrinsic
 
@@ -43,7 +43,7 @@ class Slot(NamedTuple):
 
 
 def number_type(dtype: Any) -> Any:
-    return getattr(types, np.dtype(dtype).name)
+    return from_dtype(np.dtype(dtype))
 
 
 def lanes(dtype: Any, registers: int = 2, needed: int = WORD) -> Vector:
@@ -61,11 +61,13 @@ def _advance(clock: Any, steps: int) -> None:
 
 
 @cache
-def compiled(function: Any, kinds: Any) -> Any:
-    """A C function of (a call's words, the clock), for arguments of the numba types in the tuple `kinds`.
+def compiled(function: Any, described: tuple[Any, ...]) -> Any:
+    """A C function of (a call's words, the clock), for arguments as `_numba_type` reads them.
 
     It takes each step from the clock's to the LAST, and at least one.
     """
+
+    kinds = _numba_type(described)
 
     @intrinsic
     def arguments(_: Any, words: Any, clock: Any) -> Typed:
@@ -83,6 +85,15 @@ def compiled(function: Any, kinds: Any) -> Any:
     result = cached(CFunc(entry, ((types.int64, types.int64), types.none), {}, _OPTIONS))
     result.compile()
     return result
+
+
+def _numba_type(kind: Any) -> Any:
+    """From int, float, None, a Vector, the code of a pointer's dtype, or a tuple of these."""
+    if isinstance(kind, tuple):
+        return types.BaseTuple.from_types(list(map(_numba_type, kind)))
+    if isinstance(kind, str):
+        return types.CPointer(number_type(kind))
+    return {int: types.int64, float: types.float64, None: types.none}.get(kind, kind)
 
 
 def _unpacking(kinds: Any) -> Callable[..., Any]:

@@ -1,0 +1,67 @@
+"""A live model's answers over whole recordings."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from signal_sgn.api.answers import Answer, Evidence, summed_steps
+from signal_sgn.api.live import pace_of
+from signal_sgn.report.results import Json
+from signal_sgn.report.timeline import scored, static_power_mw
+from signal_sgn.skeletons.recordings import Recording, recordings_of
+from signal_sgn.skeletons.sources import Dataset
+from signal_sgn.skeletons.span_files import NOBODY
+from signal_sgn.skeletons.spans import stretches
+from signal_sgn.skeletons.task import Task
+
+
+class Stays(NamedTuple):
+    dataset: Dataset  # a clip for each stretch with somebody in it, which the network starts from rest
+    recordings: Sequence[Recording]
+
+
+def stays_in(
+    dataset: Dataset, task: Task, frame_rate: float | None, trained_on: Sequence[np.ndarray]
+) -> Stays:
+    recordings, notes = recordings_of(dataset, task, frame_rate, trained_on)
+    sources = (own.part(*stay) for own in recordings for stay in stretches(own.whole.presence))
+    return Stays(Dataset(dataset.description, tuple(sources), notes=notes), recordings)
+
+
+def live_timeline(stays: Stays, task: Task, outputs: Sequence[np.ndarray], document: Json) -> Json:
+    """As `report.timeline` has it. `outputs` are each stay's, as [steps, classes]."""
+    step = 1 / pace_of(task).step_rate
+    seconds = sum(len(own.whole.presence) / own.frame_rate for own in stays.recordings)
+    waiting = iter(outputs)
+    entries = [_followed(own, task, waiting) for own in stays.recordings]
+    return {
+        "live": True,
+        "frame_rate": fmean(own.frame_rate for own in stays.recordings),
+        "window_seconds": summed_steps(task) * step,
+        "hop_seconds": step,
+        **scored(stays.recordings, entries),
+        "power_mw": {
+            name: mj * len(document["clips"]) / seconds for name, mj in document["energy_mj"].items()
+        },
+        "static_power_mw": static_power_mw(document),
+    }
+
+
+def _followed(recording: Recording, task: Task, outputs: Iterator[np.ndarray]) -> Json:
+    """Each frame has the answer that stood when it had arrived."""
+    rate, whole, actions, now = recording.frame_rate, recording.whole, [], 0
+    answers = [Answer(NOBODY)] * len(whole.presence)
+    for first, stop in stretches(whole.presence):
+        by_step = list(map(Evidence(task).add, next(outputs)))
+        done = np.searchsorted(pace_of(task).positions(stop - first, rate), np.arange(stop - first), "right")
+        answers[first:stop] = (by_step[steps - 1] for steps in done)
+    for name, alike in groupby(answers, lambda answer: answer.name):
+        odds = [answer.probability or 0 for answer in alike]
+        start, now = now, now + len(odds)
+        actions.append(
+            {"name": name, "start": start / rate, "end": now / rate, "probability": fmean(odds) or None}
+        )
+    return {"window_starts": [start / rate for start, _ in stretches(whole.presence)], "actions": actions}
