@@ -10,7 +10,7 @@ import torch
 
 from benchmarks import peers
 from benchmarks.networks import Network
-from benchmarks.timing import Contender, ratio_of, seconds_per_clip
+from benchmarks.timing import Contender, ratios, seconds_per_clip
 from signal_sgn import api
 from signal_sgn.api.opening import open_file, with_samples
 from signal_sgn.deploy.deployment import deploy
@@ -63,7 +63,7 @@ def race(network: Network, path: Path, rounds: int) -> dict[str, Any]:
         for batch in batches
     }
     times = seconds_per_clip(contenders, rounds)
-    sides = {"snntorch": [name for name in times if name.startswith("snntorch")], "best": times.keys() - ours}
-    return {
-        f"{name}_vs_{side}": ratio_of(times, [name], names) for name in ours for side, names in sides.items()
-    }
+    results: dict[str, Any] = {}
+    for name in ours:
+        results |= ratios(times, name, {f"{name}_vs_snntorch": "snntorch", f"{name}_vs_best": ".*batch"})
+    return results

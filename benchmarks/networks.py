@@ -1,4 +1,4 @@
-"""Four networks of other people's kinds, with their samples. Two have trained weights, and two random ones."""
+"""Four networks of other people's kinds, with samples. Two have trained weights, and two random ones."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -104,7 +104,7 @@ def _lively(layers: list[Layer], samples: np.ndarray) -> Network:
                 states.append(layer.step(current, states[-1]))  # type: ignore[arg-type]
             spikes = torch.stack([state[0] for state in states[1:]])
             for parameter in layer.synapses.parameters():
-                parameter *= (_RANDOM_RATE / spikes.mean().clamp(min=0.02)) ** 0.7
+                parameter.mul_((_RANDOM_RATE / spikes.mean().clamp(min=0.02)) ** 0.7)
         x = spikes
     return layers, samples
 

@@ -111,7 +111,7 @@ def in_onnxruntime(layers: Sequence[Layer], frame: np.ndarray) -> Peer:
     step, example = copy.deepcopy(_Step(layers)), torch.from_numpy(frame[None]).float()
     for module in step.modules():
         if isinstance(module, nn.Sequential) and getattr(module[0], "divisor_override", None):
-            module[-1].weight.data *= 4  # the exporter writes a 2x2 sum as a mean
+            module[-1].get_parameter("weight").data *= 4  # the exporter writes a 2x2 sum as a mean
     rest = step(example)
     names = ["x", *(f"state{n}" for n in range(len(rest)))]
     axes = {name: {0: "batch"} for name in names}

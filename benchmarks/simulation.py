@@ -16,7 +16,7 @@ import torch
 from benchmarks.peers import Peer, onnx_session
 from benchmarks.plain import LAYERS, CompiledLoop, JellyNeurons, LeakyLoop, PlainNetwork
 from benchmarks.subject import Subject
-from benchmarks.timing import Contender, compare, ratio_of, seconds_per_clip
+from benchmarks.timing import Contender, ratios, seconds_per_clip
 from signal_sgn.deploy.deployment import runnable
 from signal_sgn.deploy.writers.lava import Interface, write_lava_folder
 from signal_sgn.errors import CheckFailed
@@ -27,12 +27,13 @@ _LAVA_SECONDS = 1800
 
 
 def against_snntorch(subject: Subject, batches: tuple[int, ...], rounds: int) -> dict[str, object]:
-    return _race(subject, _in_torch(subject, LeakyLoop), batches, rounds)
+    return _race(subject, _in_torch(subject, LeakyLoop), batches, rounds, sim_vs_snntorch="Leaky")
 
 
 def against_best(subject: Subject, batches: tuple[int, ...], rounds: int) -> dict[str, object]:
     peers = _in_torch(subject, CompiledLoop) | _in_torch(subject, JellyNeurons) | _in_onnxruntime(subject)
-    return _race(subject, peers, batches, rounds)
+    each = {"sim_vs_compiled": "Compiled", "sim_vs_spikingjelly": "Jelly", "sim_vs_onnxruntime": "ONNX"}
+    return _race(subject, peers, batches, rounds, sim_vs_best=".*batch", **each)
 
 
 def against_neurobench(subject: Subject, batches: tuple[int, ...], rounds: int) -> dict[str, object]:
@@ -58,10 +59,10 @@ def against_neurobench(subject: Subject, batches: tuple[int, ...], rounds: int) 
             raise CheckFailed(
                 f"NeuroBench counts {theirs:,.0f} ACs on binary spikes, and the engine {ours:,}"
             )
-    return _race(subject, peers, batches, rounds)
+    return _race(subject, peers, batches, rounds, sim_vs_neurobench=".*batch")
 
 
-def against_lava(subject: Subject, _batches: tuple[int, ...], rounds: int) -> dict[str, object]:
+def against_lava(subject: Subject, rounds: int) -> dict[str, object]:
     """Clips follow one another through Lava, so a clip costs its frames times the median step."""
     python, task, core = (
         lava.find_interpreter(_LAVA_SECONDS),
@@ -85,7 +86,7 @@ def against_lava(subject: Subject, _batches: tuple[int, ...], rounds: int) -> di
             raise CheckFailed("Lava failed, or computes other logits than the engine")
     step = float(np.median([later - earlier for earlier, later in pairwise(moments)]))
     times = seconds_per_clip(_ours(subject), rounds) | {"lava": step * task.frames * task.persons}
-    return ratio_of(times, ["engine"], ["lava"])
+    return ratios(times, "engine", {"sim_vs_lava": "lava"})
 
 
 def _in_torch(subject: Subject, neurons: Any) -> dict[str, Peer]:
@@ -120,7 +121,11 @@ def _ours(subject: Subject) -> dict[str, Contender]:
 
 
 def _race(
-    subject: Subject, peers: Mapping[str, Callable[[np.ndarray], Any]], batches: tuple[int, ...], rounds: int
+    subject: Subject,
+    peers: Mapping[str, Callable[[np.ndarray], Any]],
+    batches: tuple[int, ...],
+    rounds: int,
+    **keys: str,
 ) -> dict[str, object]:
     """A dense peer's time does not depend on the clips, so one batch of them stands for all."""
     theirs = {
@@ -128,4 +133,4 @@ def _race(
         for name, peer in peers.items()
         for batch in batches
     }
-    return compare(_ours(subject), theirs, rounds)
+    return ratios(seconds_per_clip(_ours(subject) | theirs, rounds), "engine", keys)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from signal_sgn import api
 from signal_sgn.api.simulation import clip_samples
 from signal_sgn.deploy.deployment import Deployment, deploy, runnable
 from signal_sgn.energy.profile import load_profile
@@ -32,6 +33,7 @@ class Subject:
     path: Path
     data: Path
     clip_count: int
+    scratch: Path
 
     @cached_property
     def saved(self) -> checkpoint.Checkpoint:
@@ -44,6 +46,10 @@ class Subject:
     @cached_property
     def model(self) -> Model:
         return to_model(self.saved)
+
+    @cached_property
+    def exported(self) -> Path:
+        return api.export(self.path, "nir", self.scratch / f"{self.path.stem}.nir").path
 
     @cached_property
     def deployment(self) -> Deployment:

@@ -1,9 +1,10 @@
 """Timing that a busy neighbour disturbs least: contenders take turns, and each keeps its best round."""
 
 import math
+import re
 import time
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Contender(NamedTuple):
@@ -22,11 +23,16 @@ def seconds_per_clip(contenders: Mapping[str, Contender], rounds: int) -> dict[s
     return best
 
 
-def compare(ours: Mapping[str, Contender], theirs: Mapping[str, Contender], rounds: int) -> dict[str, object]:
-    return ratio_of(seconds_per_clip({**ours, **theirs}, rounds), ours, theirs)
+def ratios(times: Mapping[str, float], ours: str, peers: Mapping[str, str]) -> dict[str, Any]:
+    """By key, for the contenders whose names match `ours` and that key's pattern."""
+
+    def named(pattern: str) -> list[str]:
+        return [name for name in times if re.match(pattern, name)]
+
+    return {key: _ratio(times, named(ours), named(pattern)) for key, pattern in peers.items()}
 
 
-def ratio_of(times: Mapping[str, float], ours: Iterable[str], theirs: Iterable[str]) -> dict[str, object]:
+def _ratio(times: Mapping[str, float], ours: Iterable[str], theirs: Iterable[str]) -> dict[str, object]:
     """Each side at its best setting."""
     our_best, their_best = (min(side, key=times.__getitem__) for side in (ours, theirs))
     return {

@@ -10,17 +10,20 @@ from torch.nn.functional import cosine_similarity, cross_entropy
 
 from benchmarks.plain import LAYERS, CompiledLoop, LeakyLoop, PlainNetwork
 from benchmarks.subject import Subject
-from benchmarks.timing import Contender, compare
+from benchmarks.timing import Contender, ratios, seconds_per_clip
 from signal_sgn.errors import CheckFailed
 from signal_sgn.train.optimisers import make_optimiser
 from signal_sgn.train.run import progress_of
 
 
-def _race(neurons: Any, subject: Subject, batches: tuple[int, ...], rounds: int) -> dict[str, object]:
+def race(subject: Subject, batches: tuple[int, ...], rounds: int, with_compiled: bool) -> dict[str, object]:
     clips = torch.from_numpy(subject.clips)
     labels = torch.tensor([source.read().label for source in subject.sources])
     fused = copy.deepcopy(subject.network).train()
-    plain = {layer: PlainNetwork(fused, neurons, layer) for layer in LAYERS}
+    loops: dict[str, Any] = {"snntorch": LeakyLoop} | ({"compiled": CompiledLoop} if with_compiled else {})
+    plain = {
+        f"{name}, {layer}": PlainNetwork(fused, loops[name], layer) for name in loops for layer in LAYERS
+    }
     _check(fused, [*plain.values()], clips[:: len(clips) // 4], labels[:: len(clips) // 4])
 
     # With no learning rate the work is the same, and the network stays the trained one.
@@ -42,10 +45,8 @@ def _race(neurons: Any, subject: Subject, batches: tuple[int, ...], rounds: int)
     theirs = {
         key: value for layer, network in plain.items() for key, value in contenders(layer, network).items()
     }
-    return compare(contenders("fused", fused), theirs, rounds)
-
-
-against_snntorch, against_compiled = partial(_race, LeakyLoop), partial(_race, CompiledLoop)
+    times = seconds_per_clip(contenders("fused", fused) | theirs, rounds)
+    return ratios(times, "fused", {f"train_vs_{name}": name for name in loops})
 
 
 def _loss(network: nn.Module, clips: Tensor, labels: Tensor) -> Tensor:

@@ -1,12 +1,16 @@
 """That the benchmarks compare like with like. Nothing here is timed."""
 
+import numpy as np
 import pytest
 import torch
 
+from benchmarks import any_network, peers
+from benchmarks.networks import NETWORKS
 from benchmarks.plain import LAYERS, JellyNeurons, LeakyLoop, PlainNetwork
 from benchmarks.subject import Subject
 from signal_sgn.errors import CheckFailed
 from signal_sgn.model.checkpoint import locate
+from tests.conftest import shared
 from tests.support.networks import ODD_TASK, SMALL_PAPER, lively_network, random_clips
 
 
@@ -20,8 +24,8 @@ def test_a_peer_computes_the_same_network(neurons, layer):
     torch.testing.assert_close(PlainNetwork(network, neurons, layer)(clips).main, network(clips).main)
 
 
-def test_a_peer_with_other_answers_is_refused(ucla):
-    subject = Subject(locate("ucla-edge"), ucla, 4)
+def test_a_peer_with_other_answers_is_refused(ucla, tmp_path):
+    subject = Subject(locate("ucla-edge"), ucla, 4, tmp_path)
 
     def logits_of(clips):
         return subject.network(torch.from_numpy(clips.copy())).main.detach().numpy()
@@ -29,3 +33,16 @@ def test_a_peer_with_other_answers_is_refused(ucla):
     subject.check_peer("torch", logits_of)
     with pytest.raises(CheckFailed, match="other logits"):
         subject.check_peer("time reversed", lambda clips: logits_of(clips[:, ::-1]))
+
+
+@pytest.mark.parametrize("name", ["braille", "sinabs_cnn"])
+def test_the_peers_of_other_networks_give_the_engines_spikes(name, tmp_path):
+    layers, samples = NETWORKS[name](shared("nir-cases").parent)
+    path, samples = any_network.exported((layers, samples), tmp_path / "a.nir"), samples[:2]
+    counts = [result.logits[0] for result in any_network.simulation_of(path, samples, "float")().results]
+    for peer in (
+        peers.in_snntorch(layers),
+        peers.in_spikingjelly(layers),
+        peers.in_onnxruntime(layers, samples[0, 0]),
+    ):
+        assert np.sum(counts) > 20 and peer(samples).sum(axis=1) == pytest.approx(np.array(counts), abs=2)

@@ -33,10 +33,11 @@ class Opened:
     def samples(self) -> Iterator[Sample]:
         """Each one's `about` is its Prediction, still without logits."""
         graph = self.converted.graph
+        names = set(graph.named(ops.Input))
         for sample in self.given or ():
             inputs = {name: as_signal(x, x.shape[1:])[None] for name, x in sample.inputs.items()}
             steps = len(next(iter(sample.inputs.values())))
-            for name in set(graph.named(ops.Input)) - set(inputs):
+            for name in names - inputs.keys():
                 inputs[name] = np.zeros((1, steps, *graph.signals[name].shape), np.uint8)
             yield Sample(inputs, Prediction(sample.name, sample.label, np.zeros(0), sample.digest))
 

@@ -152,6 +152,7 @@ def training(plan: "Plan", device: str, processes: int) -> str:
         f"{task.dimensions}D; up is {task.up}"
         + f", though some clips lie along {' or '.join(task.lying)}"
         * bool(task.lying),
+        f"Clips are turned by up to {plan.progress.recipe.augmentation.yaw_degrees:g} degrees",
         *([_pace(plan)] if task.pace else []),
         f"Classes: {listed(task.class_names, _LISTED_NAMES)}",
         f"Subjects: {listed(subjects, _LISTED_NAMES) or 'none named'}",
@@ -171,11 +172,11 @@ def training(plan: "Plan", device: str, processes: int) -> str:
 
 
 def _pace(plan: "Plan") -> str:
-    pace, turn = plan.data.task.pace, plan.progress.recipe.augmentation.yaw_degrees
+    pace = plan.data.task.pace
     assert pace
     return (
         f"Live: {pace.step_rate:.3g} steps a second, with {pace.frame_rate:.4g} frames a second assumed for "
-        f"clips that state none (--fps); turns of up to {turn:g} degrees"
+        "clips that state none (--fps)"
     )
 
 

@@ -5,8 +5,8 @@ from statistics import median
 
 import numpy as np
 
+from signal_sgn.names import plain_name
 from signal_sgn.report.results import Json
-from signal_sgn.skeletons.names import plain_name
 from signal_sgn.skeletons.span_files import NO_ACTION, NOBODY
 
 LEAST_OVERLAP = 0.5  # of the time that a span and an answer cover together

@@ -19,7 +19,7 @@ from signal_sgn.samples.sample import (
     Stored,
     check_layout,
     check_same_steps,
-    checked_input,
+    in_shape,
     reading,
 )
 
@@ -49,7 +49,7 @@ def from_inputs(arrays: Mapping[str, tuple[str, Array]], shapes: Shapes) -> Stor
         inputs = {}
         for name, (key, x) in arrays.items():
             with reading(f"{key}: sample {index}"):
-                inputs[name] = checked_input(x[index], name, shapes[name])
+                inputs[name] = in_shape(x[index], shapes[name])
         return inputs
 
     return Stored([f"sample {index}" for index in range(max(counts.values()))], read)

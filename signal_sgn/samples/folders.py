@@ -1,19 +1,13 @@
 """Sets held as one .npy file a sample, in a folder for each class or all in one."""
 
-import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
 from signal_sgn.errors import InputError, blaming
+from signal_sgn.names import split_named
 from signal_sgn.samples.npy import map_npy
 from signal_sgn.samples.sample import MAX_SAMPLES, Inputs, Shapes, Stored, checked_input
-
-_AROUND_A_SPLIT = r"(?:data|sets?|split|samples|[\W\d_])*"
-_SPLIT = re.compile(
-    rf"{_AROUND_A_SPLIT}(?:(test(?:s|ing)?|eval(?:uation)?)|train(?:ing)?|val(?:id(?:ation)?)?|dev){_AROUND_A_SPLIT}",
-    re.IGNORECASE,
-)
 
 
 def is_litter(name: str) -> bool:
@@ -70,7 +64,7 @@ def _test_folder(folder: Path) -> Path:
     """Below any split, and below the single folder that unpacking an archive leaves."""
     entries = _entries(folder)
     inner = [path for path in entries if path.is_dir()]
-    splits = {path: match[1] for path in inner if (match := _SPLIT.fullmatch(path.name))}
+    splits = {path: split == "test" for path in inner if (split := split_named(path.name))}
     # Among several other names, "train" is a class.
     is_vehicle = len(inner) > 2 and [path.name.lower() for path in splits] == ["train"]
     if splits and not is_vehicle:

@@ -99,6 +99,11 @@ def check_layout(
 
 def checked_input(values: np.ndarray, name: str, shape: Shape, hints: bool = True) -> np.ndarray:
     check_layout(values.shape, values.dtype, name, shape, hints=hints)
+    return in_shape(values, shape)
+
+
+def in_shape(values: np.ndarray, shape: Shape) -> np.ndarray:
+    """Of values whose layout is checked."""
     if values.dtype.kind == "f":
         with np.errstate(over="ignore"):
             values = values.astype("f4" if values.itemsize <= 4 else "f8", copy=False)
@@ -116,7 +121,7 @@ def max_count(values: np.ndarray, name: str, real: Collection[str], spikes: Coll
     """The most spikes in a cell, or 0 for real values. Torch's spikes are floats that are all 0 or 1."""
     if name in real:
         return 0
-    least, most = values.min(), values.max()
+    least, most = 0 if values.dtype.kind in "bu" else values.min(), values.max()
     if values.dtype.kind == "f":
         is_in_range = 0 <= least <= most <= (MAX_COUNT if name in spikes else 1)
         if not is_in_range or (values != values.round()).any():

@@ -22,7 +22,7 @@ from signal_sgn.sim.traffic import TrafficCounter, travelling
 
 _BATCH_SAMPLES = 32  # are priced together, unless their inputs and recordings pass this many cells:
 _BATCH_CELLS = 2**21
-_RUN_BITS = 2**22  # the samples of one call leave about this many, which stay in the cache to be counted
+_RUN_BITS = 2**24  # the samples of one call leave about this many, which stay in the cache to be counted
 _DIGIT_BITS = 20
 _MAC, _SENT = map(ops.Tally._fields.index, ("mac", "sent"))
 

@@ -10,13 +10,13 @@ from pathlib import Path, PurePath
 from typing import NamedTuple
 
 from signal_sgn.errors import InputError, blaming
+from signal_sgn.names import plain_name, tidy_name
 from signal_sgn.skeletons import span_files, utkinect
 from signal_sgn.skeletons.clips import Clip
 from signal_sgn.skeletons.folders import Folders, Place, described_place, places_of
 from signal_sgn.skeletons.labelled_rows import check_is_one_clip, clips_in
 from signal_sgn.skeletons.layout_file import LayoutFile, LayoutFiles
 from signal_sgn.skeletons.members import Member
-from signal_sgn.skeletons.names import plain_name, tidy_name
 from signal_sgn.skeletons.published import published_set
 from signal_sgn.skeletons.sources import ClipSource, Dataset, listed, split_by
 from signal_sgn.skeletons.span_files import SpanFile

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from signal_sgn.errors import InputError
-from signal_sgn.skeletons.names import plain_name, split_named, tidy_name, words_of
+from signal_sgn.names import plain_name, split_named, tidy_name, words_of
 from signal_sgn.skeletons.path_pattern import parts_of
 from signal_sgn.skeletons.sources import Subject, listed
 from signal_sgn.skeletons.subjects import subjects_in, to_subject

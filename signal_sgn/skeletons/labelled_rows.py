@@ -5,8 +5,8 @@ from itertools import pairwise
 import numpy as np
 
 from signal_sgn.errors import InputError
+from signal_sgn.names import plain_name, split_named
 from signal_sgn.skeletons.folders import Place
-from signal_sgn.skeletons.names import plain_name, split_named
 from signal_sgn.skeletons.subjects import subjects_in, to_subject
 from signal_sgn.skeletons.tracking.detections import Column, Detections
 

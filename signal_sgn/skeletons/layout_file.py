@@ -8,12 +8,12 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from signal_sgn.errors import InputError, blaming
+from signal_sgn.names import plain_name, words_of
 from signal_sgn.record import Record
 from signal_sgn.skeletons.clips import Clip
 from signal_sgn.skeletons.joint_names import numbers_of
 from signal_sgn.skeletons.layouts import BUILT_IN, Layout, built_in_named
 from signal_sgn.skeletons.members import Member, on_disk
-from signal_sgn.skeletons.names import plain_name, words_of
 from signal_sgn.skeletons.path_pattern import compiled
 from signal_sgn.skeletons.posture import Axis
 from signal_sgn.skeletons.readers.json_clip import load_json

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from signal_sgn.errors import InputError, blaming
+from signal_sgn.names import plain_name
 from signal_sgn.skeletons.clips import Clip
-from signal_sgn.skeletons.names import plain_name
 from signal_sgn.skeletons.sources import ClipSource, Dataset, in_order, listed, summarised
 from signal_sgn.skeletons.span_files import NO_ACTION
 from signal_sgn.skeletons.spans import Span, notes_on, part_of, placed

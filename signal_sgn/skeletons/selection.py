@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from signal_sgn.errors import InputError
+from signal_sgn.names import plain_name
 from signal_sgn.skeletons.clips import Clip
 from signal_sgn.skeletons.joint_names import positions_in
-from signal_sgn.skeletons.names import plain_name
 from signal_sgn.skeletons.screening import screened
 from signal_sgn.skeletons.sources import ClipSource, Dataset, Subject, in_order, listed
 from signal_sgn.skeletons.span_files import NO_ACTION

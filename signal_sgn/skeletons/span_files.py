@@ -8,8 +8,8 @@ from pathlib import Path, PurePath
 from typing import Literal, NamedTuple
 
 from signal_sgn.errors import InputError, blaming
+from signal_sgn.names import plain_name, tidy_name, words_of
 from signal_sgn.skeletons.members import Member, on_disk
-from signal_sgn.skeletons.names import plain_name, tidy_name, words_of
 
 NO_ACTION, NOBODY = "no action", "nobody"
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from signal_sgn.errors import InputError, in_one_line
+from signal_sgn.names import plain_name
 from signal_sgn.skeletons.clips import Clip, Untracked
-from signal_sgn.skeletons.names import plain_name
 from signal_sgn.skeletons.sources import ClipSource, Dataset, attempt, summarised
 from signal_sgn.skeletons.span_files import NO_ACTION, SpanFile
 

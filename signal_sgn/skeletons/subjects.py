@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from signal_sgn.skeletons.names import plain_name
+from signal_sgn.names import plain_name
 from signal_sgn.skeletons.sources import Subject
 
 _WORDS = "subject|subj|sub|participant|person|performer|actor|user|patient|volunteer"

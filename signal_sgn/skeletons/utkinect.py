@@ -5,8 +5,8 @@ from collections import defaultdict
 from pathlib import Path
 
 from signal_sgn.errors import InputError, blaming
+from signal_sgn.names import words_of
 from signal_sgn.skeletons.members import Member, list_members, on_disk
-from signal_sgn.skeletons.names import words_of
 from signal_sgn.skeletons.span_files import SpanFile, Written, text_of
 
 LABELS = "actionLabel.txt"

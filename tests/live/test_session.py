@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 from signal_sgn import api
+from signal_sgn.api.answers import Evidence
 from signal_sgn.skeletons.layouts import KINECT_V1
 from signal_sgn.skeletons.posture import turn
-from tests.live.support import recording
+from tests.live.support import TASK, recording
 from tests.support.commands import refusal, report, run, succeed
 
 NAMES = [f"{joint}_{axis}" for joint in KINECT_V1.joint_names for axis in "xyz"]
@@ -43,8 +44,17 @@ def test_pose_by_pose_is_the_whole_clip(live_nir, fps, frames, backend):
     assert last.logits / 2 == pytest.approx(
         whole["clips"][0]["logits"], abs=1e-12
     )  # half of the usual 16 steps
-    assert last.probability == pytest.approx(np.exp(last.logits).max() / np.exp(last.logits).sum())
+    assert last.probability == pytest.approx(
+        np.exp(last.logits["xyz".index(last.name)]) / np.exp(last.logits).sum()
+    )
     assert session.power_mw == pytest.approx(whole["energy_mj"]["counted"] * fps / frames)
+
+
+def test_the_answer_changes_only_for_a_clear_lead():
+    """Each output counts twice, since eight steps stand for sixteen."""
+    outputs = [0, 0, 0], [0.1, 0, 0], [0, 0.8, 0], [0, 0.1, 0], [0, 0, 1.6], *[[0, 0, 0]] * 8, [0.1, 0, 0]
+    names = [answer.name for answer in map(Evidence(TASK).add, np.array(outputs))]
+    assert names == ["no answer", *"xxyyyyyyyzz", "no answer", "x"]
 
 
 @pytest.mark.parametrize("fps", [30, 25, 10])

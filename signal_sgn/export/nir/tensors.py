@@ -29,7 +29,9 @@ def signal_shape(shape: Shape) -> Shape:
 def as_signal(values: np.ndarray, shape: Shape) -> np.ndarray:
     """[n, *shape] -> [n, *signal_shape(shape)]"""
     by_channel = values.reshape(len(values), prod(shape[:1]), -1)
-    if 1 < by_channel.shape[1] <= _FEW_CHANNELS:  # numpy would transpose these a few values at a time
+    if (
+        1 < by_channel.shape[1] <= _FEW_CHANNELS < by_channel.shape[2]
+    ):  # numpy would transpose these a few values at a time
         return np.stack(list(by_channel.swapaxes(0, 1)), axis=-1).reshape(-1, *signal_shape(shape))
     return by_channel.swapaxes(1, 2).reshape(-1, *signal_shape(shape))
 

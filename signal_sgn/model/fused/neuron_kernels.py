@@ -11,6 +11,7 @@ from numba import njit, prange
 
 from signal_sgn.kernel_cache import cached
 from signal_sgn.simd import (
+    HAS_AVX512,
     absolute,
     convert,
     load,
@@ -22,7 +23,7 @@ from signal_sgn.simd import (
     where,
 )
 
-_LANES = 16
+_LANES = 16 if HAS_AVX512 else 32  # without masks, a narrower step is mostly its branch
 _BLOCK_CELLS = 384
 
 

@@ -4,9 +4,9 @@ import numpy as np
 from numba import njit, prange
 
 from signal_sgn.kernel_cache import cached
-from signal_sgn.simd import load_first, multiply_add, prefetch, splat, store_first
+from signal_sgn.simd import HAS_AVX512, load_first, multiply_add, prefetch, splat, store_first
 
-_LANES = 16
+_LANES = 16 if HAS_AVX512 else 32  # without masks, a narrower step is mostly its branch
 # Sums run over this many rows in float32, and over the blocks in float64, whatever the thread count.
 _BLOCK_ROWS = 32
 

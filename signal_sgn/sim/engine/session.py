@@ -111,7 +111,7 @@ class _Call:
         self._clock[MEMORY] = memory.ctypes.data
         for port, (kind, name, dtype) in enumerate(plan.ports, start=FIRST_PORT):
             if (named := self.arrays.get(kind)) is None:
-                array = self.bits if kind == "bits" else self._counters
+                array: np.ndarray = self.bits if kind == "bits" else self._counters
             else:
                 shape = samples, graph.length(name, steps), *graph.signals[name].shape
                 array = np.empty(shape, dtype) if kind in ("values", "membranes") else named[name]

@@ -13,11 +13,11 @@ import numpy as np
 from tqdm import tqdm
 
 from signal_sgn.errors import InputError, in_one_line
+from signal_sgn.names import split_named
 from signal_sgn.parallel import available_cores, ordered_map
 from signal_sgn.skeletons.clips import MAX_PERSONS
 from signal_sgn.skeletons.layouts import KINECT_V2
 from signal_sgn.skeletons.members import Member, check_unique_names, list_members
-from signal_sgn.skeletons.names import split_named
 from signal_sgn.skeletons.ntu import packed
 from signal_sgn.skeletons.ntu.cache import CachedClip, Prepared, cached
 from signal_sgn.skeletons.ntu.protocols import class_count, identify, is_for_training

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from signal_sgn.skeletons.names import tidy_name, words_of
+from signal_sgn.names import tidy_name, words_of
 from signal_sgn.skeletons.tracking.detections import Column
 
 _NUMBERED = "(id|idx|index|no|nr|num|number|name|count|counter)?"

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from signal_sgn.errors import InputError
+from signal_sgn.names import words_of
 from signal_sgn.skeletons.clips import MAX_CLASSES, MAX_VALUES
-from signal_sgn.skeletons.names import words_of
 from signal_sgn.skeletons.readers.arrays import from_array
 from signal_sgn.skeletons.readers.fields import Field, role_of, to_columns
 from signal_sgn.skeletons.readers.table_header import CONFIDENCES

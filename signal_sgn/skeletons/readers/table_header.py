@@ -7,8 +7,8 @@ from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 from signal_sgn.errors import InputError
+from signal_sgn.names import words_of
 from signal_sgn.skeletons.joint_names import is_body_part
-from signal_sgn.skeletons.names import words_of
 from signal_sgn.skeletons.readers.cells import number
 from signal_sgn.skeletons.readers.fields import role_of
 
