@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from signal_sgn.sim.engine.machine import FIRST_PORT, MEMORY, STEP, WORD, ZERO, Slot, compiled
+from signal_sgn.sim.engine.machine import FIRST_PORT, MEMORY, STEP, WORD, Slot, Word, compiled
 from signal_sgn.simd import Vector
 
 _LINE = 64  # bytes
@@ -112,19 +112,19 @@ class Assembler:
             return tuple([self._encode(part, words) for part in argument])
         if argument is None or isinstance(argument, Vector):
             return argument
-        if isinstance(argument, float):
-            words += ZERO, np.float64(argument).view(np.int64).item(), 0, ZERO
-            return float
+        if isinstance(argument, Buffer):
+            argument = Slot(MEMORY, argument.place, argument.stride, STEP, argument.dtype)
+        if isinstance(argument, Slot):
+            words += argument[:4]
+            return Word(None if argument.dtype is None else np.dtype(argument.dtype).str, is_fixed=False)
         if isinstance(argument, np.ndarray):
             self._constants.append(copy := aligned(argument.nbytes + _SLACK))
             copy[: argument.nbytes] = argument.ravel().view(np.uint8)
-            argument = Slot(ZERO, copy.ctypes.data, dtype=argument.dtype)
-        elif isinstance(argument, Buffer):
-            argument = Slot(MEMORY, argument.place, argument.stride, STEP, argument.dtype)
-        elif not isinstance(argument, Slot):
-            argument = Slot(ZERO, int(argument))
-        words += argument[:4]
-        return int if argument.dtype is None else np.dtype(argument.dtype).str
+            words.append(copy.ctypes.data)
+            return Word(argument.dtype.str)
+        is_float = isinstance(argument, float)
+        words.append(np.float64(argument).view(np.int64).item() if is_float else int(argument))
+        return Word(None, is_float=is_float)
 
 
 def aligned(size: int) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Kernels compiled for the types of their arguments, and the driver that calls them.
 
-A program is a list of calls. Each number or pointer in a call is four words, and has the value
-`clock[base] + offset + stride * clock[times]`. So this step's frame of a buffer is
-(MEMORY, its place, the bytes of a frame, STEP), and the number 5 is (ZERO, 5, 0, ZERO).
+A program is a list of calls. A number or a pointer that never changes is one word of its call. Any other is
+four, and has the value `clock[base] + offset + stride * clock[times]`. So this step's frame of a buffer is
+(MEMORY, its place, the bytes of a frame, STEP).
 """
 
 import hashlib
@@ -42,6 +42,14 @@ class Slot(NamedTuple):
     dtype: Any = None
 
 
+class Word(NamedTuple):
+    """How a call holds an argument."""
+
+    points_to: str | None  # the code of a dtype; None for a number
+    is_float: bool = False
+    is_fixed: bool = True
+
+
 def number_type(dtype: Any) -> Any:
     return from_dtype(np.dtype(dtype))
 
@@ -67,11 +75,9 @@ def compiled(function: Any, described: tuple[Any, ...]) -> Any:
     It takes each step from the clock's to the LAST, and at least one.
     """
 
-    kinds = _numba_type(described)
-
     @intrinsic
     def arguments(_: Any, words: Any, clock: Any) -> Typed:
-        return kinds(words, clock), _unpacking(kinds)
+        return _numba_type(described)(words, clock), _unpacking(described)
 
     def entry(words: int, clock: int) -> None:
         now = pointer(clock, np.int64)
@@ -81,40 +87,45 @@ def compiled(function: Any, described: tuple[Any, ...]) -> Any:
                 return
             _advance(now, 1)
 
-    entry.__qualname__ = f"{function.__name__}_{hashlib.sha256(str(kinds).encode()).hexdigest()[:12]}"
+    entry.__qualname__ = f"{function.__name__}_{hashlib.sha256(str(described).encode()).hexdigest()[:12]}"
     result = cached(CFunc(entry, ((types.int64, types.int64), types.none), {}, _OPTIONS))
     result.compile()
     return result
 
 
 def _numba_type(kind: Any) -> Any:
-    """From int, float, None, a Vector, the code of a pointer's dtype, or a tuple of these."""
+    """From a Word, None, a Vector, or a tuple of these."""
+    if isinstance(kind, Word):
+        number = types.float64 if kind.is_float else types.int64
+        return types.CPointer(number_type(kind.points_to)) if kind.points_to else number
     if isinstance(kind, tuple):
         return types.BaseTuple.from_types(list(map(_numba_type, kind)))
-    if isinstance(kind, str):
-        return types.CPointer(number_type(kind))
-    return {int: types.int64, float: types.float64, None: types.none}.get(kind, kind)
+    return kind or types.none
 
 
-def _unpacking(kinds: Any) -> Callable[..., Any]:
+def _unpacking(described: tuple[Any, ...]) -> Callable[..., Any]:
     def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         word, places = values[0].type, count()
         words, clock = (builder.inttoptr(value, word.as_pointer()) for value in values)
 
-        def unpack(kind: Any) -> Any:
-            if isinstance(kind, types.BaseTuple):
-                return context.make_tuple(builder, kind, [unpack(part) for part in kind])
-            if isinstance(kind, Vector | types.NoneType):
+        def read(array: Any, place: Any) -> Any:
+            return builder.load(builder.gep(array, [place]))
+
+        def unpack(own: Any) -> Any:
+            kind = _numba_type(own)
+            if type(own) is tuple:
+                return context.make_tuple(builder, kind, [unpack(part) for part in own])
+            if not isinstance(own, Word):
                 return context.get_value_type(kind)(None)
-            base, offset, stride, times = (
-                builder.load(builder.gep(words, [word(next(places))])) for _ in range(4)
-            )
-            start, moment = (builder.load(builder.gep(clock, [slot])) for slot in (base, times))
-            value = builder.add(builder.add(start, offset), builder.mul(stride, moment))
-            cast = builder.inttoptr if isinstance(kind, types.CPointer) else builder.bitcast
+            value = read(words, word(next(places)))
+            if not own.is_fixed:
+                offset, stride, times = (read(words, word(next(places))) for _ in range(3))
+                moved = builder.add(offset, builder.mul(stride, read(clock, times)))
+                value = builder.add(read(clock, value), moved)
+            cast = builder.inttoptr if own.points_to else builder.bitcast
             return cast(value, context.get_value_type(kind))
 
-        return unpack(kinds)
+        return unpack(described)
 
     return generate
 

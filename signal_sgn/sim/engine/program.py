@@ -22,7 +22,7 @@ from signal_sgn.sim.engine.route import plan_route
 FRONT = ops.Input | ops.Encoder  # they run by their definitions, before the program
 _BLOCK_CELLS = 2**19
 _BLOCK_STEPS = (8, 256)
-_SMALL_CELLS, _SMALL_BLOCK_STEPS = 128, 32
+_SMALL_CELLS, _SMALL_BLOCK_STEPS = 1024, 64
 
 
 @dataclass(frozen=True)
