@@ -18,9 +18,17 @@ def test_it_is_small():
 
 def test_the_live_models_integers_are_pinned(ucla, tmp_path):
     document = report(tmp_path, "sgn-sim", "ucla-live", "--data", ucla)
-    assert (document["correct"], document["events"]["spikes"]) == (418, 435_283)
+    assert (document["correct"], document["events"]["spikes"]) == (410, 423_399)
     assert document["saturations"] == 0 and document["fit"]["cores"] <= 8
     assert document["energy_mj"]["counted"] <= 0.00035
+
+
+def test_a_live_model_that_was_not_trained_for_netx_keeps_its_integers(ucla, tmp_path):
+    stored = Path(__file__).parents[1] / "live/not-for-netx.pt"
+    assert "no netx file" in succeed("sgn-export", stored, "--to", "lava", "-o", tmp_path / "lava")
+    succeed("sgn-export", stored, "--to", "nir", "-o", tmp_path / "a.nir")
+    document = report(tmp_path, "sgn-sim", tmp_path / "a.nir", "--data", ucla)
+    assert (document["correct"], document["events"]["spikes"]) == (418, 435_283)
 
 
 def test_its_integers_are_pinned(ucla, tmp_path):

@@ -7,6 +7,7 @@ import pytest
 import snntorch
 import torch
 
+from signal_sgn.api.training import to_request
 from signal_sgn.deploy.deployment import runnable
 from signal_sgn.export.network import to_graph
 from signal_sgn.model import checkpoint
@@ -23,6 +24,7 @@ from signal_sgn.train.plan import Request, plan
 from signal_sgn.train.recipe import RECIPES, Recipe
 from signal_sgn.train.run_files import RunFiles
 from tests.conftest import shared
+from tests.live.support import recording
 from tests.support import graphs
 from tests.support.commands import refusal, report, run, succeed, torchrun
 from tests.support.networks import ODD_TASK, SMALL_PAPER, UCLA_TASK, as_sources, lively_network, random_clips
@@ -307,3 +309,14 @@ def test_a_short_run_learns_the_small_variance_of_motion(clips_folder, tmp_path)
     )
     variance = checkpoint.load(tmp_path / "a.pt").network.encoder.norm.running_var.view(20, 3, 3)
     assert variance[:, 2].max() < 0.02
+
+
+@pytest.mark.parametrize(("recipe", "expected"), [("edge", 15), ("baseline", 15), ("paper", 60)])
+def test_clips_that_all_face_one_way_are_turned_little(tmp_path, recipe, expected):
+    for name, seed in ("up", 0), ("down", 3):
+        (tmp_path / "clips" / name).mkdir(parents=True)
+        np.save(tmp_path / "clips" / name / "take.npy", recording(32, seed)[:1] + 0.01 * recording(32, seed))
+    request = to_request(tmp_path / "clips", preset="tiny", recipe=recipe)
+    assert (
+        plan(request, RunFiles(tmp_path / "a.pt"), False).progress.recipe.augmentation.yaw_degrees == expected
+    )
