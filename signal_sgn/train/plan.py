@@ -27,7 +27,7 @@ from signal_sgn.skeletons.sources import Dataset, Protocol, attempt
 from signal_sgn.skeletons.subjects import to_subject
 from signal_sgn.train.data import TrainingData, split
 from signal_sgn.train.initialisation import start_lively
-from signal_sgn.train.recipe import FIXED_VIEWS, RECIPES, Recipe, default_chip_epochs
+from signal_sgn.train.recipe import FIXED_VIEWS, RECIPES, Recipe, default_chip_epochs, fine_tuning_epochs
 from signal_sgn.train.run import Plan, Progress, progress_of
 from signal_sgn.train.run_files import RunFiles
 from signal_sgn.train.transfer import task_for, transferred
@@ -145,6 +145,9 @@ def _continued(request: Request, path: Path) -> tuple[Checkpoint, Recipe, Traini
     recipe = _recipe(base, asked, parent.network.config)
     data = split(dataset, task, recipe)
     if request.recipe_name or not (is_same_task and is_own_data):
+        if recipe_name == "fine-tune" and "epochs" not in asked:
+            epochs = fine_tuning_epochs(len(data.batches(recipe, 0)))
+            recipe = _recipe(base, asked | {"epochs": epochs}, parent.network.config)
         recipe, data = _suited(request, recipe_name, recipe, data, is_live)
     pace = data.task.pace
     if pace and request.fps not in (None, pace.frame_rate):

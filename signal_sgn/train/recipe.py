@@ -90,6 +90,11 @@ def default_chip_epochs(epochs: int) -> int:
     return min(math.ceil(CHIP_SHARE * epochs), epochs - 1)
 
 
+def fine_tuning_epochs(batches: int) -> int:
+    """A small set gets more, for a thousand steps in all, but no more than a new network would."""
+    return min(max(math.ceil(1000 / batches), RECIPES["fine-tune"].epochs), RECIPES["edge"].epochs)
+
+
 def _falling(done: float) -> float:
     return (1 + math.cos(math.pi * done)) / 2
 

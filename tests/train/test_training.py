@@ -320,3 +320,13 @@ def test_clips_that_all_face_one_way_are_turned_little(tmp_path, recipe, expecte
     assert (
         plan(request, RunFiles(tmp_path / "a.pt"), False).progress.recipe.augmentation.yaw_degrees == expected
     )
+
+
+@pytest.mark.parametrize(("batch_size", "epochs"), [(32, 150), (2, 125), (1, 63)])
+def test_a_small_set_is_fine_tuned_for_longer(tiny_checkpoint, tmp_path, batch_size, epochs):
+    for seed in range(16):
+        (folder := tmp_path / "clips" / "ab"[seed % 2]).mkdir(parents=True, exist_ok=True)
+        np.save(folder / f"take{seed}.npy", recording(20, seed))
+    request = to_request(tmp_path / "clips", start_from=tiny_checkpoint, batch_size=batch_size)
+    recipe = plan(request, RunFiles(tmp_path / "a.pt"), False).progress.recipe
+    assert (recipe.epochs, recipe.chip_epochs) == (epochs, -(-epochs // 10))
