@@ -1,8 +1,8 @@
 """Vectors of a fixed number of lanes, for use inside numba kernels.
 
-They are LLVM's own vector types, not a processor's instructions. LLVM splits a wide one over as many
-registers as it needs, so a kernel gives the same result on any processor, and a wide vector is a block of
-registers. Arithmetic is lane by lane in the vector's own type, to which a scalar operand is converted.
+They are LLVM's own vector types, and only `multiply_bytes` names an instruction. LLVM splits a wide one over
+as many registers as it needs, so a kernel gives the same result on any processor, and a wide vector is a
+block of registers. Arithmetic is lane by lane in the vector's own type, to which a scalar is converted.
 Memory is a pointer, or a C-contiguous array indexed as if flat. No bounds are checked.
 """
 
