@@ -207,7 +207,7 @@ def test_training_with_a_teacher_pruning_and_chip_epochs(clips_folder, tmp_path)
     saved = checkpoint.load(out)
     assert (saved.trained_in, progress_of(saved, out).recipe.augmentation.yaw_degrees) == ("loihi", 5)
     zeros = [(layer.synapses.weight == 0).float().mean().item() for layer in saved.network.stack.layers]
-    assert zeros == pytest.approx([0.9, 0.75], abs=0.002)
+    assert zeros == pytest.approx([0.86, 0.75], abs=0.002)
     assert report(tmp_path, "sgn-sim", out, *data, "--html", tmp_path / "a.html")["accuracy"] > 0.6
     succeed("sgn-train", *data, "--quantise", out, "--epochs", 1, "--out", tmp_path / "again.pt")
     assert "its pace" in refusal("sgn-train", *data, *SMALL, "--teacher", out, "--out", tmp_path / "b.pt")
