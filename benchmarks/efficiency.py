@@ -30,16 +30,15 @@ def measure(subject: Subject, rounds: int) -> dict[str, object]:
     kernels = np.array(engine.program.code.kernels)
     ticks = np.zeros(len(kernels), np.int64)
 
-    def run_engine() -> None:
-        for clip in subject.clips:
-            engine.run({"input": clip.swapaxes(0, 1)}, profile=ticks)
+    inputs = {"input": subject.clips.swapaxes(1, 2).reshape(-1, *subject.clips.shape[1::2], 3)}
+    engine.run(inputs, profile=ticks)
 
     seconds = seconds_per_clip(
         {
             "add": Contender(
                 partial(_add_in_registers, np.ones(2 * _LANES, np.int16), _ROUNDS), 2 * _LANES * _ROUNDS
             ),
-            "engine": Contender(run_engine, len(sources)),
+            "engine": Contender(partial(engine.run, inputs), len(sources)),
             "whole": Contender(partial(subject.simulate, sources), len(sources)),
         },
         5 * rounds,

@@ -72,7 +72,7 @@ class ScaleFrame(ops.Encoder):
         is_nobody, before = size < self.min_span, xp.concatenate([last, poses], axis=1)[:, :steps]
         motion = xp.where(is_nobody[:, :steps], zero, poses - before)
         row, (heads, tails) = xp.concatenate([poses, motion, extents * zero], axis=2), self._ends
-        values = (row[..., heads] - row[..., tails]) / xp.where(is_nobody, constant(np.inf, x), size)[:, 1:]
+        values = (row[:, :, heads] - row[:, :, tails]) / xp.where(is_nobody, constant(np.inf, x), size)[:, 1:]
         y = xp.clip(values * constant(self.gain, x) + constant(self.offset, x), -self.most, self.most)
         y = xp.round(y) if self.rounds else y
         return y.reshape(-1, steps, 1, len(heads)), (poses[:, steps - 1 :], sizes[-1])

@@ -1,6 +1,7 @@
 """What lets one definition run on numpy's arrays, torch's tensors and the ONNX writer's traces."""
 
 import sys
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,15 @@ import numpy as np
 Array = Any
 
 
+# On one frame, numpy's wrappers take several times as long as the ufuncs inside them.
+_NUMPY = SimpleNamespace(**vars(np))
+_NUMPY.amax, _NUMPY.amin, _NUMPY.round = np.maximum.reduce, np.minimum.reduce, np.rint
+_NUMPY.clip = lambda x, low, high: np.minimum(np.maximum(x, low), high)
+
+
 def namespace(x: Array) -> Any:
+    if type(x) is np.ndarray:
+        return _NUMPY
     return sys.modules["torch"] if hasattr(x, "new_tensor") else np
 
 

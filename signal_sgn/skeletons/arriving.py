@@ -31,7 +31,7 @@ def poses_in(stream: BinaryIO, task: Task) -> Iterator[np.ndarray | None]:
             text = written.decode("utf-8-sig", errors="replace").strip(" \r\n")
             mark = next((mark for mark in ";\t," if mark in text), " +")
             cells = [cell.strip('" ') for cell in re.split(mark, text)]
-            values = list(map(number, cells))
+            values = _numbers(cells)
             if columns is None and any(cells):
                 is_header = None in values
                 columns, width = _named(cells, task) if is_header else _bare(len(cells), task), len(cells)
@@ -39,6 +39,13 @@ def poses_in(stream: BinaryIO, task: Task) -> Iterator[np.ndarray | None]:
                     continue
             pose = _pose(cells, values, columns, width) if columns is not None and any(cells) else None
         yield pose
+
+
+def _numbers(cells: list[str]) -> list[float | None]:
+    try:
+        return list(map(float, cells))
+    except ValueError:
+        return list(map(number, cells))
 
 
 def _pose(cells: list[str], values: list[float | None], columns: np.ndarray, width: int) -> np.ndarray:

@@ -26,9 +26,9 @@ class Follower:
     def follow(self, given: Any) -> np.ndarray | None:
         """[joints, 3], or None once the person has left."""
         pose = None if given is None else self._points(given)
-        if pose is not None and not np.isfinite(pose).all():
+        if pose is not None and np.count_nonzero(np.isnan(pose)):
             pose = self._completed(pose)
-        if pose is None or (pose == pose[0]).all():
+        if pose is None or not np.count_nonzero(pose != pose[0]):
             self._lost += 1
             self._last = None if self._lost > self._patience else self._last
             return self._last
@@ -52,8 +52,9 @@ class Follower:
                 f"({self._task.layout.name}), with or without a confidence"
             )
         points, last = values[:, :axes], values[:, -1]
-        points[~(np.abs(points) <= MAX_COORDINATE).all(axis=1)] = np.nan
-        if (points[:, 0] == points[:, 1]).any():
+        if np.count_nonzero(is_sane := np.abs(points) <= MAX_COORDINATE) < points.size:
+            points[~is_sane.all(axis=1)] = np.nan
+        if np.count_nonzero(points[:, 0] == points[:, 1]):
             points = without_markers(points[None])[0]
         # In 2D, a third value may be a depth, which is not read.
         if values.shape[1] == 4 or (axes == 2 and values.shape[1] == 3 and _is_confidence(last)):
