@@ -38,7 +38,7 @@ class Prediction:
 
     @property
     def choice(self) -> int | None:
-        return None if self.is_silent or not self.logits.any() else int(self.logits.argmax())
+        return None if self.is_silent or not np.count_nonzero(self.logits) else int(self.logits.argmax())
 
 
 class Score(NamedTuple):
@@ -88,6 +88,8 @@ def ensemble_weights(
 
 def combine(members: Sequence[Sequence[Prediction]], weights: Sequence[float]) -> list[Prediction]:
     """The weighted sum of logits, clip by clip."""
+    if list(weights) == [1]:
+        return list(members[0])
     return [
         replace(
             votes[0], logits=np.sum([w * vote.logits for w, vote in zip(weights, votes, strict=True)], axis=0)

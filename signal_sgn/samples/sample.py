@@ -140,13 +140,13 @@ def for_engine(inputs: Inputs, max_counts: Mapping[str, int]) -> Inputs:
 
 
 def digest_of(inputs: Inputs) -> int:
-    """Of where the values are not zero and what they are there, which is quick for spikes."""
-    digest = hashlib.blake2b(digest_size=8)
+    """Of the values alone, whatever type they were stored in."""
+    digest = hashlib.sha256()
     for name in sorted(inputs):
-        flat = inputs[name].ravel()
-        digest.update(f"{len(inputs[name])} {flat.size}".encode())
-        for first in range(0, flat.size, 2**20):
-            is_set = (part := flat[first : first + 2**20]) != 0
-            digest.update(np.packbits(is_set).data)
-            digest.update(part.compress(is_set).astype("<f8").data)
-    return int.from_bytes(digest.digest(), "little", signed=True)
+        values = inputs[name]
+        is_counts = values.dtype.kind != "f" or max_count(values, name, (), [name])
+        digest.update(f"{len(values)} {values.size}".encode())
+        digest.update(
+            np.ascontiguousarray(values if is_counts else values + 0.0, "u1" if is_counts else "<f8").data
+        )
+    return int.from_bytes(digest.digest()[:8], "little", signed=True)

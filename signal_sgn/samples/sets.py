@@ -82,7 +82,8 @@ def open_samples(
                     changed = Path(description, stored.names[index]) if folder else "it"
                     raise InputError(f"{changed} changed while it was in use")
                 label = stored.labels[index] if stored.labels else None
-                yield Sample(stored.names[index], label, for_engine(inputs, max_counts), digest_of(inputs))
+                inputs = for_engine(inputs, max_counts)
+                yield Sample(stored.names[index], label, inputs, digest_of(inputs))
 
     class_names = listed.class_names or tuple(map(str, range(classes)))
     chosen_lengths = tuple(lengths[index] for index in chosen)

@@ -20,9 +20,9 @@ from signal_sgn.sim.engine import Activity, Engine
 from signal_sgn.sim.other_order import InOrder
 from signal_sgn.sim.traffic import TrafficCounter, travelling
 
-_BATCH_SAMPLES = 32  # are priced together, unless their inputs and recordings pass this many cells:
-_BATCH_CELLS = 2**21
-_RUN_BITS = 2**24  # the samples of one call leave about this many, which stay in the cache to be counted
+# Samples are run and priced together. Their activity should stay in the cache, but pricing a few costs more.
+_BATCH_SAMPLES, _BATCH_BITS = (16, 256), 2**24
+_MOST_CELLS, _MOST_BITS = 2**21, 2**26  # of a batch's inputs and recordings, and of its activity
 _DIGIT_BITS = 20
 _MAC, _SENT = map(ops.Tally._fields.index, ("mac", "sent"))
 
@@ -111,7 +111,7 @@ class Simulator:
         # Squares pass 64 bits, and Python's integers are slow, so they are summed digit by digit.
         shifts, products = _DIGIT_BITS * np.arange(3), np.zeros((3, 3, len(ACCOUNTS), nodes), np.int64)
         results, steps = [], 0
-        for batch, counts, priced, activities in ordered_map(self._measure, self._batches(samples), threads):
+        for batch, counts, priced, activity in ordered_map(self._measure, self._batches(samples), threads):
             results += batch
             steps = max(steps, counts.steps)
             tallies += counts.tallies.sum(axis=(0, 1))
@@ -119,29 +119,28 @@ class Simulator:
             energy += priced.sum(axis=0)
             digits = priced[:, : len(ACCOUNTS)] >> shifts[:, None, None, None] & (2**_DIGIT_BITS - 1)
             products += np.einsum("icav,jcav->ijav", digits, digits)
-            for activity in activities:
-                keep(activity)
+            keep(activity)
         squares = (products.astype(object) << np.add.outer(shifts, shifts)[..., None, None]).sum(axis=(0, 1))
         sums, dense = (tallies, traffic, energy, squares), self._accountant.formula.dense(steps).tolist()
         return Simulation(self._deployment, self._passes, *sums, steps, dense, results)
 
     def _batches(self, samples: Iterable[Sample]) -> Iterator[list[Sample]]:
         for steps, alike in groupby(samples, lambda sample: sample.steps):
-            size = int(np.clip(_BATCH_CELLS // (steps * self._held_cells), 1, _BATCH_SAMPLES))
+            cells, bits = steps * self._held_cells, steps * self._watched_cells
+            size = int(np.clip(_BATCH_BITS // bits, *_BATCH_SAMPLES))
+            size = max(min(size, _MOST_CELLS // cells, _MOST_BITS // bits), 1)
             while batch := list(islice(alike, size)):
                 yield batch
 
-    def _measure(self, samples: list[Sample]) -> tuple[list[Result], Counts, np.ndarray, Iterable[Activity]]:
-        size = max(_RUN_BITS // (samples[0].steps * self._watched_cells), 1)
-        runs = [self._count(samples[first : first + size]) for first in range(0, len(samples), size)]
-        part = _Part(*map(np.concatenate, zip(*(part for _, part in runs), strict=True)))
+    def _measure(self, samples: list[Sample]) -> tuple[list[Result], Counts, np.ndarray, Activity]:
+        activity, part = self._count(samples)
         energy = self._accountant.price(counts := Counts(samples[0].steps, *part[:4]))
         sides, abouts = energy[:, : len(ACCOUNTS)] @ self._sides, (sample.about for sample in samples)
         steps = repeat(self._chip_steps(samples[0].steps, self._passes))
         results = map(
             Result, abouts, part.logits, sides, part.latencies.tolist(), steps, part.changed.tolist()
         )
-        return list(results), counts, energy, [activity for activity, _ in runs]
+        return list(results), counts, energy, activity
 
     def _count(self, samples: list[Sample]) -> tuple[Activity, _Part]:
         """The activity comes back without its bits."""

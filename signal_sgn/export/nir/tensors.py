@@ -28,6 +28,8 @@ def signal_shape(shape: Shape) -> Shape:
 
 def as_signal(values: np.ndarray, shape: Shape) -> np.ndarray:
     """[n, *shape] -> [n, *signal_shape(shape)]"""
+    if len(shape) == 1:
+        return values[:, None]
     by_channel = values.reshape(len(values), prod(shape[:1]), -1)
     if (
         1 < by_channel.shape[1] <= _FEW_CHANNELS < by_channel.shape[2]
