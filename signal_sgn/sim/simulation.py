@@ -21,7 +21,7 @@ from signal_sgn.sim.other_order import InOrder
 from signal_sgn.sim.traffic import TrafficCounter, travelling
 
 # Samples are run and priced together. Their activity should stay in the cache, but pricing a few costs more.
-_BATCH_SAMPLES, _BATCH_BITS = (16, 256), 2**24
+_BATCH_SAMPLES, _BATCH_BITS = (16, 64), 2**24
 _MOST_CELLS, _MOST_BITS = 2**21, 2**26  # of a batch's inputs and recordings, and of its activity
 _DIGIT_BITS = 20
 _MAC, _SENT = map(ops.Tally._fields.index, ("mac", "sent"))
