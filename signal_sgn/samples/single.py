@@ -34,7 +34,8 @@ def one_sample(
         steps.append((blamed, len(values)))
     check_same_steps(steps)
     files = [source for source in given.values() if isinstance(source, Path)]
-    sample = Sample(files[0].stem if files else "array", None, for_engine(arrays, counts), digest_of(arrays))
+    arrays = for_engine(arrays, counts)
+    sample = Sample(files[0].stem if files else "array", None, arrays, digest_of(arrays))
     description = " + ".join(map(str, files)) or "array"
     return SampleSet(description, (), counts, None, (steps[0][1],), (), lambda: iter([sample]))
 

@@ -120,6 +120,7 @@ class Simulator:
             digits = priced[:, : len(ACCOUNTS)] >> shifts[:, None, None, None] & (2**_DIGIT_BITS - 1)
             products += np.einsum("icav,jcav->ijav", digits, digits)
             keep(activity)
+            del counts, priced, digits, activity  # or they would outlive the next batch
         squares = (products.astype(object) << np.add.outer(shifts, shifts)[..., None, None]).sum(axis=(0, 1))
         sums, dense = (tallies, traffic, energy, squares), self._accountant.formula.dense(steps).tolist()
         return Simulation(self._deployment, self._passes, *sums, steps, dense, results)

@@ -142,6 +142,9 @@ def test_without_spikes_it_is_a_relu_network_that_pays_a_mac_for_each_value(clip
     options = "--data", clips_folder, "--backend", "loihi", "--html", tmp_path / "a.html"
     assert report(tmp_path, "sgn-sim", path, *options)["energy_mj"]["chip"] > 0
     assert "has ReLUs" in refusal("sgn-export", path, "--to", "nir")
+    runtime = pytest.importorskip("onnxruntime").InferenceSession(api.export(path, "onnx").path)
+    (found,) = runtime.run(None, {"input": inputs["input"].astype(np.float32)})
+    assert found.sum(axis=1).ravel() == pytest.approx(logits, abs=1e-4)
 
 
 def test_onnx_runtime_gives_each_steps_integers(live_checkpoint, tmp_path):
