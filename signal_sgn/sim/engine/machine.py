@@ -23,9 +23,9 @@ WORD = 32  # cells; a frame is padded with zeros to whole words
 CHUNK = 16  # steps, whose bits lie side by side so that one instruction counts them all
 
 # The clock. The addresses of the caller's arrays follow these.
-ZERO, MEMORY, STEP, BLOCK, NOW, FRAME, BIT, COUNTER, FIRST, SAMPLE_BIT, CHUNK_BITS, LAST, FIRST_PORT = range(
-    13
-)
+ZERO, MEMORY, STEP, BLOCK, NOW, FRAME, BIT, COUNTER = range(8)
+# The block's first step, where the sample's bits start, those of a chunk, and the last step of this call.
+FIRST, SAMPLE_BIT, CHUNK_BITS, LAST, FIRST_PORT = range(8, 13)
 
 # Nothing here allocates or divides by zero, so numba's reference counts and checks are left out.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
@@ -140,10 +140,8 @@ def drive(program: Any, clock: np.ndarray, time: Any, bits: Any, counters: Any, 
     (code, calls, stages), (steps, block, begun) = program, time
     clock[CHUNK_BITS] = bits.shape[2] * CHUNK
     for sample in range(len(counters)):
-        clock[COUNTER], clock[SAMPLE_BIT] = (
-            sample * counters.shape[1],
-            sample * bits.shape[1] * clock[CHUNK_BITS],
-        )
+        clock[COUNTER] = sample * counters.shape[1]
+        clock[SAMPLE_BIT] = sample * bits.shape[1] * clock[CHUNK_BITS]
         for first in range(0, steps, block):
             for stage in range(len(stages)):
                 begin, end, length = stages[stage, 0], stages[stage, 1], stages[stage, 2]
