@@ -1,6 +1,7 @@
 """Other people's networks in float and in integers, with every account, against each peer."""
 
 import copy
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
@@ -33,11 +34,11 @@ def exported(network: Network, path: Path) -> Path:
     ).path
 
 
-def simulation_of(path: Path, samples: np.ndarray, arithmetic: Arithmetic) -> partial[Simulation]:
+def simulation_of(path: Path, samples: np.ndarray, arithmetic: Arithmetic) -> Callable[[], Simulation]:
     """Each call checks, digests, runs, counts and prices the samples, as the command does."""
     opened = with_samples(open_file(path, None, None, None), path, data=samples)
     simulator = Simulator(deploy(opened.converted.graph, arithmetic, load_profile(), order=None))
-    return partial(lambda threads=1: simulator.simulate(opened.samples(), threads))
+    return lambda: simulator.simulate(opened.samples())
 
 
 def race(network: Network, path: Path, rounds: int) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import json
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -34,9 +33,8 @@ def measure(small: Subject, large: Subject) -> dict[str, dict[str, float]]:
 
 
 def _jobs(subject: Subject, small: Subject, is_large: bool) -> Iterator[tuple[str, Job, Job | None]]:
-    folder, model, poses = subject.exported.parent, subject.exported, small.sources[0].read().xyz
-    (clip := folder / "clip.json").write_text(json.dumps({"skeletons": poses.tolist()}))
-    data = subject.data if is_large else clip
+    folder, model, poses = subject.scratch, subject.exported, small.sources[0].read().xyz
+    data = subject.data if is_large else small.clip_file
 
     def both(function: Callable[..., Any], command: str, *first: Any, **options: Any) -> tuple[Job, Job]:
         words = (word for name, value in options.items() for word in (f"--{name}", value))

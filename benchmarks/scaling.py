@@ -1,6 +1,5 @@
 """How the simulator answers to more threads, samples and steps, and how quickly its command starts."""
 
-import json
 from functools import partial
 from pathlib import Path
 
@@ -26,8 +25,7 @@ def of_model(subject: Subject, rounds: int) -> dict[str, float]:
     dataset = open_dataset(subject.data)
     sizes = (few := len(dataset.for_evaluation(None)) // 10), 10 * few
     runs = {str(n): Contender(partial(subject.simulate, dataset.for_evaluation(n)), 1) for n in sizes}
-    times, clip = list(seconds_per_clip(runs, rounds).values()), subject.exported.with_name("clip.json")
-    clip.write_text(json.dumps({"skeletons": subject.sources[0].read().xyz.tolist()}))
+    times = list(seconds_per_clip(runs, rounds).values())
     peaks = [
         commands.peak_memory("sgn-sim", subject.exported, "--data", subject.data, "--limit", n) for n in sizes
     ]
@@ -35,7 +33,7 @@ def of_model(subject: Subject, rounds: int) -> dict[str, float]:
         "ten_times_the_clips_time": times[1] / times[0],
         "ten_times_the_clips_memory": peaks[1] / peaks[0],
     }
-    return growth | _start(subject.exported, clip, rounds)
+    return growth | _start(subject.exported, subject.clip_file, rounds)
 
 
 def of_graph(path: Path, samples: np.ndarray, rounds: int) -> dict[str, float]:

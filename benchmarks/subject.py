@@ -1,5 +1,6 @@
 """A checkpoint and the real clips that it is timed on."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -50,6 +51,12 @@ class Subject:
     @cached_property
     def exported(self) -> Path:
         return api.export(self.path, "nir", self.scratch / f"{self.path.stem}.nir").path
+
+    @cached_property
+    def clip_file(self) -> Path:
+        path = self.scratch / "clip.json"
+        path.write_text(json.dumps({"skeletons": self.sources[0].read().xyz.tolist()}))
+        return path
 
     @cached_property
     def deployment(self) -> Deployment:

@@ -60,18 +60,6 @@ class Simulation:
     results: list[Result]
 
 
-class _Part(NamedTuple):
-    """Arrays whose first axis is some samples."""
-
-    tallies: np.ndarray
-    paper_order: np.ndarray
-    spikes_first: np.ndarray
-    traffic: np.ndarray
-    logits: np.ndarray
-    latencies: np.ndarray
-    changed: np.ndarray
-
-
 class Simulator:
     def __init__(
         self,
@@ -134,16 +122,6 @@ class Simulator:
                 yield batch
 
     def _measure(self, samples: list[Sample]) -> tuple[list[Result], Counts, np.ndarray, Activity]:
-        activity, part = self._count(samples)
-        energy = self._accountant.price(counts := Counts(samples[0].steps, *part[:4]))
-        sides, abouts = energy[:, : len(ACCOUNTS)] @ self._sides, (sample.about for sample in samples)
-        steps = repeat(self._chip_steps(samples[0].steps, self._passes))
-        results = map(
-            Result, abouts, part.logits, sides, part.latencies.tolist(), steps, part.changed.tolist()
-        )
-        return list(results), counts, energy, activity
-
-    def _count(self, samples: list[Sample]) -> tuple[Activity, _Part]:
         """The activity comes back without its bits."""
 
         def by_sample(values: np.ndarray) -> np.ndarray:
@@ -169,8 +147,12 @@ class Simulator:
             )
             # Bits do not show how many spikes a cell had.
             changed += np.stack([np.maximum(cells, np.abs(lowered - in_float)), in_float, lowered], axis=1)
-        part = _Part(by_sample(activity.tallies), paper, first, traffic.by_node, logits, latencies, changed)
-        return activity._replace(bits=np.zeros(0)), part
+        counts = Counts(steps, by_sample(activity.tallies), paper, first, traffic.by_node)
+        energy = self._accountant.price(counts)
+        sides, abouts = energy[:, : len(ACCOUNTS)] @ self._sides, (sample.about for sample in samples)
+        chip_steps = repeat(self._chip_steps(steps, self._passes))
+        results = map(Result, abouts, logits, sides, latencies.tolist(), chip_steps, changed.tolist())
+        return list(results), counts, energy, activity._replace(bits=np.zeros(0))
 
     def _summed(self, run: Activity) -> np.ndarray:
         sums = run.values[self._outputs[0]].sum(axis=1) if self._outputs else np.zeros(len(run.bits))

@@ -39,8 +39,8 @@ _TILE_ROWS, _TILE_OUTPUTS = 5, 16
 
 
 def plan_conv(plan: Plan, conv: maps.Conv, job: Job) -> None:
-    (taps, inputs, outputs), rows = conv.blocks().shape, len(conv.window.sources)
-    is_thin = inputs * outputs * job.sums.itemsize <= _THIN_BYTES
+    rows, taps = conv.window.sources.shape
+    is_thin = conv.input[-1] * conv.output[-1] * job.sums.itemsize <= _THIN_BYTES
     if job.x.signal.max_count and taps > 1 and rows > 1 and is_thin:
         _plan_spreading(plan, conv, job)
     elif (quads := _in_quads(conv, job)) is None:
