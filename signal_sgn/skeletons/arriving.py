@@ -1,8 +1,8 @@
 """Rows of text as poses, each as soon as it has arrived."""
 
-import re
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 from typing import BinaryIO
 
@@ -11,9 +11,10 @@ import numpy as np
 from signal_sgn.errors import InputError, blaming
 from signal_sgn.skeletons import fitting
 from signal_sgn.skeletons.clips import Clip
-from signal_sgn.skeletons.readers.cells import number
+from signal_sgn.skeletons.readers.cells import TEXT, groups_thousands, number
 from signal_sgn.skeletons.readers.table_header import header_of
 from signal_sgn.skeletons.sources import listed
+from signal_sgn.skeletons.table_rows import cells_of, delimiter_of
 from signal_sgn.skeletons.task import Task
 
 _LONGEST_LINE = 2**20
@@ -21,39 +22,52 @@ _LONGEST_LINE = 2**20
 
 def poses_in(stream: BinaryIO, task: Task) -> Iterator[np.ndarray | None]:
     """A row is a frame, and an empty one is nobody. A header, if there is one, names the columns."""
-    columns, width = None, 0
+    columns, width, delimiter = None, 0, ","
+    decimal_marks: set[str] = set()
     for line in count(1):
         if not (written := stream.readline(_LONGEST_LINE)):
             return
+        text = written.decode("utf-8-sig", errors="replace").rstrip("\r\n")
+        delimiter = delimiter_of([text]) if columns is None else delimiter
+        with blaming("standard input"):
+            cells = cells_of(text, delimiter, line)
         with blaming(f"standard input, line {line}"):
             if len(written) == _LONGEST_LINE:
                 raise InputError(f"is past the limit of {_LONGEST_LINE:,} bytes")
-            text = written.decode("utf-8-sig", errors="replace").strip(" \r\n")
-            mark = next((mark for mark in ";\t," if mark in text), " +")
-            cells = [cell.strip('" ') for cell in re.split(mark, text)]
-            values = _numbers(cells)
             if columns is None and any(cells):
-                is_header = None in values
+                is_header = None in map(number, cells)
                 columns, width = _named(cells, task) if is_header else _bare(len(cells), task), len(cells)
                 if is_header:
                     continue
-            pose = _pose(cells, values, columns, width) if columns is not None and any(cells) else None
+            pose = _pose(cells, columns, width, decimal_marks) if columns is not None and any(cells) else None
         yield pose
 
 
-def _numbers(cells: list[str]) -> list[float | None]:
-    try:
-        return list(map(float, cells))
-    except ValueError:
-        return list(map(number, cells))
-
-
-def _pose(cells: list[str], values: list[float | None], columns: np.ndarray, width: int) -> np.ndarray:
+def _pose(cells: list[str], columns: np.ndarray, width: int, decimal_marks: set[str]) -> np.ndarray:
     if len(cells) != width:
         raise InputError(f"has {len(cells)} values, and the first row had {width}")
-    for column in (column for column in columns.flat if values[column] is None):
+    read = _ungrouped([cells[column] for column in columns.ravel().tolist()], decimal_marks)
+    with suppress(ValueError):
+        return np.reshape(list(map(float, read)), columns.shape)
+    if None in (values := list(map(number, read))):
+        column = columns.flat[values.index(None)]
         raise InputError(f"{cells[column]!r:.40} in column {column + 1} is not a number")
-    return np.array(values, np.float64)[columns]
+    return np.array(values, np.float64).reshape(columns.shape)
+
+
+def _ungrouped(cells: list[str], decimal_marks: set[str]) -> list[str]:
+    """A mark that any row has shown to be decimal stays so, since one row can look grouped by chance."""
+    for mark in ",.":
+        if mark not in decimal_marks and mark in "".join(cells):
+            if groups_thousands(np.array([cells], TEXT), mark):
+                cells = [cell.replace(mark, "") for cell in cells]
+            else:
+                decimal_marks.add(mark)
+    if len(decimal_marks) > 1:
+        raise InputError(
+            "numbers have both points and commas, so one may be a thousands mark; write them without"
+        )
+    return cells
 
 
 def _bare(width: int, task: Task) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The file in which a user says which action happens when, and the recording that it belongs to."""
 
-import csv
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -10,6 +9,7 @@ from typing import Literal, NamedTuple
 from signal_sgn.errors import InputError, blaming
 from signal_sgn.names import plain_name, tidy_name, words_of
 from signal_sgn.skeletons.members import Member, on_disk
+from signal_sgn.skeletons.table_rows import cells_of, delimiter_of
 
 NO_ACTION, NOBODY = "no action", "nobody"
 
@@ -103,7 +103,7 @@ def read_spans(member: Member) -> SpanFile:
 
 def text_of(content: bytes) -> str:
     try:
-        return content.decode("utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        return content.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError("not UTF-8 text; save it as CSV in UTF-8") from None
 
@@ -115,13 +115,9 @@ def _rows(content: bytes) -> Iterator[tuple[int, list[str]]]:
         if not written.strip(' \t,;|"') or written.lower().startswith("sep="):
             continue
         if not header:
-            delimiter = next((mark for mark in ";\t|," if mark in written.strip()), " ")
+            delimiter = delimiter_of([written.strip()])
             written = written.lstrip("# ")
-        try:
-            cells = next(csv.reader([written.strip(" ")], delimiter=delimiter, skipinitialspace=True))
-        except csv.Error as error:
-            raise InputError(f"line {line}: {error}") from error
-        cells = [cell.strip() for cell in cells]
+        cells = [cell.strip() for cell in cells_of(written, delimiter, line)]
         header = header or cells
         surplus = len(cells) - len(header)
         if delimiter == " " and surplus > 0:  # an action of several words, unless one is a number

@@ -41,7 +41,7 @@ def pieces(path):
         "\ufeffLabel;From (s);To (s);Remark\r\nwave;6;8,0;good, slow\r\n;;;\r\nsit down ; 1,0 ; 2,5\r\n",
         'sep=,\n"start time", "end time", "class name"\n1, 2.5, "sit down",\n\n6, 8, wave\n',
         "# action  first_frame  last_frame\nsit down   10  24\nwave 60 79\nNo_action 30 40\n",
-        "start\tend\tactivity\n0:01\t0:02.5\tsit down\n0:00:06\t0:00:08\twave".encode("utf-16"),
+        "start\tend\tactivity\n0:01\t0:02.5\tsit down\n0:00:06\t0:00:08\twave",
         "onsetMs|offsetMs|gesture\n1000|2500|sit down\n6e3|8000|wave\n6000|8000|Wave\n",
         ",frame_start,frame_end,label\n0,10.0,24.0,sit down\n1,60,79,wave\n",
     ],
@@ -74,6 +74,7 @@ def test_spans_are_read_as_people_save_them(tmp_path, text):
         (IN_FRAMES + "90,200,wave\n", "mostly outside"),
         (IN_FRAMES + "1,9e99,wave\n", "mostly outside"),
         (IN_FRAMES.encode() + b"1,9,caf\xe9\n", "not UTF-8"),
+        (IN_FRAMES.encode("utf-16"), "not UTF-8"),
     ],
 )
 def test_bad_spans_are_refused_by_their_file(tmp_path, text, fault):

@@ -32,7 +32,7 @@ def to_numbers(cells: np.ndarray, lines: np.ndarray, columns: list[int]) -> np.n
     """[rows, columns] of text that shares one way of writing numbers. The rest is for messages."""
     with suppress(ValueError):
         values = cells.astype(float)
-        if not _groups_thousands(cells, "."):
+        if not groups_thousands(cells, "."):
             return values
     cells, values = _with_decimal_points(cells, lines), np.empty(cells.shape)
     for column, own in enumerate(cells.T):
@@ -52,7 +52,7 @@ def to_numbers(cells: np.ndarray, lines: np.ndarray, columns: list[int]) -> np.n
 def _with_decimal_points(cells: np.ndarray, lines: np.ndarray) -> np.ndarray:
     has = {mark: np.strings.find(cells, mark) >= 0 for mark in ".,"}
     for mark, other in (",.", ".,"):
-        if has[mark].any() and _groups_thousands(cells, mark):
+        if has[mark].any() and groups_thousands(cells, mark):
             return np.strings.replace(np.strings.replace(cells, mark, ""), other, ".")
     if not has[","].any():
         return cells
@@ -65,7 +65,7 @@ def _with_decimal_points(cells: np.ndarray, lines: np.ndarray) -> np.ndarray:
     return np.strings.replace(cells, ",", ".")
 
 
-def _groups_thousands(cells: np.ndarray, mark: str) -> bool:
+def groups_thousands(cells: np.ndarray, mark: str) -> bool:
     """2,724 is 2724 beside 401 or 1,401.5, since nobody who writes three decimals would write those."""
     if not all(_GROUPED[mark].fullmatch(cell.translate(_SPACERS)) for cell in cells.flat if mark in cell):
         return False

@@ -19,7 +19,7 @@ from signal_sgn.skeletons.readers.table_header import (
     rate_in,
     tidied,
 )
-from signal_sgn.skeletons.readers.table_rows import Row, rows_of
+from signal_sgn.skeletons.table_rows import Row, rows_of
 from signal_sgn.skeletons.tracking.detections import Detections
 from signal_sgn.skeletons.tracking.gaps import MAX_GAP
 

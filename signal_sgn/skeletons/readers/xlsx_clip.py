@@ -9,7 +9,7 @@ from signal_sgn.errors import InputError
 from signal_sgn.skeletons.clips import MAX_CLIP_BYTES, NoPoses
 from signal_sgn.skeletons.readers.library import reading
 from signal_sgn.skeletons.readers.table_clip import parse_rows
-from signal_sgn.skeletons.readers.table_rows import Row
+from signal_sgn.skeletons.table_rows import Row
 from signal_sgn.skeletons.tracking.detections import Detections
 
 MAX_CELLS = 2**24

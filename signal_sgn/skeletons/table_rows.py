@@ -24,24 +24,24 @@ def rows_of(content: bytes) -> Iterator[Row]:
     if "\0" in text:
         raise InputError("not UTF-8 text; save it as CSV in UTF-8")
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
-    delimiter = _delimiter(list(islice(filter(str.strip, lines), _SAMPLED_LINES)))
+    delimiter = delimiter_of(list(islice(filter(str.strip, lines), _SAMPLED_LINES)))
     for line, written in enumerate(lines, start=1):
-        try:
-            cells = _cells(written.strip(" "), delimiter)
-        except csv.Error as error:
-            raise InputError(f"line {line}: {error}") from error
-        if cells:
+        if cells := cells_of(written, delimiter, line):
             yield Row(line, cells)
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
+def cells_of(written: str, delimiter: str, line: int) -> list[str]:
     """Line by line, so that a stray quote cannot swallow the rows below it."""
-    if '"' in line or f"{delimiter} " in line or not line:
-        return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    return line.split(delimiter)
+    written = written.strip(" ")
+    if written and '"' not in written and f"{delimiter} " not in written:
+        return written.split(delimiter)
+    try:
+        return next(csv.reader([written], delimiter=delimiter, skipinitialspace=True))
+    except csv.Error as error:
+        raise InputError(f"line {line}: {error}") from error
 
 
-def _delimiter(lines: list[str]) -> str:
+def delimiter_of(lines: list[str]) -> str:
     """Judged on the lines with the most digits. A comma may be a decimal mark, so it is tried last."""
     numeric = sorted(lines[:8] + lines[8:][-4:], key=lambda line: sum(map(line.count, "0123456789")))[-3:]
 
@@ -51,4 +51,4 @@ def _delimiter(lines: list[str]) -> str:
     counts = {mark: count(re.escape(mark)) for mark in ";\t|,"} | {" ": count(r'[\d"] +[-\d"]')}
     if counts[" "] >= max(counts[","] - 1, 2) and not count(r'",|, '):
         counts[","] = 0
-    return next((mark for least in (_WIDE, 1) for mark, found in counts.items() if found >= least), ",")
+    return next((mark for least in (_WIDE, 1) for mark, found in counts.items() if found >= least), " ")
