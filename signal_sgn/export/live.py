@@ -14,7 +14,7 @@ from signal_sgn.export.module import from_module
 from signal_sgn.export.nir.convert import convert
 from signal_sgn.export.scale_frame import ScaleFrame
 from signal_sgn.graph import ops
-from signal_sgn.graph.graph import Graph, Node
+from signal_sgn.graph.graph import Graph, Node, Rules
 from signal_sgn.graph.signal import Signal
 from signal_sgn.model.live import RELU_CEILING, Live
 from signal_sgn.skeletons.streams import MIN_SPAN, MOST_DEVIATIONS, SIZE_KEPT
@@ -39,7 +39,7 @@ def graph_of(network: Live) -> Graph:
     pose = Node("input", ops.Input(Signal((len(scaler.origins), 3))), ()), Node("scale", op, ("input",))
     if not network.config.spiking:
         return live_graph((*pose, *map(_without_spikes, stack)))
-    return live_graph((*pose, *stack), rules=3 if network.config.for_netx else 2)
+    return live_graph((*pose, *stack), Rules.WITHIN_NETX if network.config.for_netx else Rules.ANY_GRAPH)
 
 
 def _without_spikes(node: Node) -> Node:

@@ -46,11 +46,12 @@ class Model:
     def manifest(self) -> dict[str, Any]:
         """What a NIR file says of it, beside its graph."""
         task = self.task.model_dump(mode="json")
-        rules = {"rules": 3} if self.graph.rules == 3 else {}  # the others follow from the task
+        # The other rules follow from the task.
+        rules = {"rules": self.graph.rules.value} if self.graph.rules is Rules.WITHIN_NETX else {}
         return {"task": task, "parameters": self.parameters, "trained_in": self.trained_in, **rules}
 
 
-def live_graph(nodes: Iterable[Node], rules: Rules = 2) -> Graph:
+def live_graph(nodes: Iterable[Node], rules: Rules = Rules.ANY_GRAPH) -> Graph:
     """A live model's names begin with their layer."""
     return Graph(tuple(replace(node, module=node.name.partition("_")[0]) for node in nodes), rules=rules)
 
@@ -62,7 +63,7 @@ class ModelBuilder(Builder):
         if self.clip_steps is None:
             return live_graph(self.nodes.values())
         modules = ((node, _MODULE.findall(name)[0]) for name, node in self.nodes.items())
-        return Graph(tuple(replace(node, module=module) for node, module in modules), rules=1)
+        return Graph(tuple(replace(node, module=module) for node, module in modules), rules=Rules.SIGNAL_SGN)
 
     def conv(
         self, weight: np.ndarray, source: str, groups: int = 1, stride: int = 1, **fields: Any

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from enum import StrEnum
+from enum import IntEnum, StrEnum
 from functools import cached_property
 from typing import Any, Literal
 
@@ -16,8 +16,14 @@ from signal_sgn.graph.signal import MAX_CELLS, Misfit, Signal, require
 MAX_CLIP_CELLS = 2**30  # over all signals and steps, in a graph that needs a whole clip
 
 Arithmetic = Literal["float", "loihi"]
-# Of lowering: Signal-SGN++'s, any graph's, or those within netx's ranges. A model keeps what it trained for.
-Rules = Literal[1, 2, 3]
+
+
+class Rules(IntEnum):
+    """Of lowering. A model keeps those that it trained for, and NIR files store their number."""
+
+    SIGNAL_SGN = 1
+    ANY_GRAPH = 2
+    WITHIN_NETX = 3
 
 
 class Placement(StrEnum):
@@ -98,7 +104,7 @@ class Graph:
     nodes: tuple[Node, ...]
     lowered: bool = False  # whether it computes in integers
     scales: Mapping[str, Any] = field(default_factory=dict)  # then, integer = scale x real value
-    rules: Rules = 2
+    rules: Rules = Rules.ANY_GRAPH
     signals: dict[str, Signal] = field(init=False, repr=False)
     lengths: dict[str, int | None] = field(init=False, repr=False)  # in steps; None for as long as the input
 

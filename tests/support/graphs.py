@@ -10,6 +10,7 @@ from signal_sgn.deploy.passes.schedule import schedule
 from signal_sgn.export.model import ModelBuilder
 from signal_sgn.export.normalise import Normalise
 from signal_sgn.graph import maps, ops
+from signal_sgn.graph.graph import Rules
 from signal_sgn.graph.signal import Signal
 from signal_sgn.sim.engine import Engine
 
@@ -70,7 +71,7 @@ class Build(ModelBuilder):
         return self.graph()
 
     def graph(self):
-        return replace(super().graph(), rules=1 if self.clip_steps else 2)
+        return replace(super().graph(), rules=Rules.SIGNAL_SGN if self.clip_steps else Rules.ANY_GRAPH)
 
 
 def with_input(*shape, max_count=0, steps=None):

@@ -2,7 +2,7 @@
 
 from signal_sgn.deploy.passes.place import chip_segments
 from signal_sgn.graph import maps, ops
-from signal_sgn.graph.graph import Graph, Node
+from signal_sgn.graph.graph import Graph, Node, Rules
 
 
 def is_one_chain(graph: Graph) -> bool:
@@ -20,7 +20,7 @@ def plain_chains(graph: Graph) -> list[list[Node]]:
     return [
         segment
         for segment in chip_segments(graph)
-        if graph.rules == 1
+        if graph.rules is Rules.SIGNAL_SGN
         and len(segment) % 2 == 0
         and all(is_conv(node.op) for node in segment[0::2])
         and not isinstance(graph[segment[0].inputs[0]].op, ops.Input)

@@ -14,12 +14,12 @@ import numpy as np
 
 from signal_sgn.deploy.loihi import arithmetic as loihi
 from signal_sgn.deploy.loihi.chains import is_one_chain, plain_chains
-from signal_sgn.deploy.loihi.populations import by_first_rules, by_second_rules
+from signal_sgn.deploy.loihi.populations import of_any_graph, of_signal_sgn
 from signal_sgn.deploy.loihi.terms import Term, fit, integers, ratio, tidy, total, weighted, worst_case
 from signal_sgn.errors import InputError, blaming
 from signal_sgn.graph import maps, ops
 from signal_sgn.graph.bounds import Bounds
-from signal_sgn.graph.graph import Graph, Node
+from signal_sgn.graph.graph import Graph, Node, Rules
 
 _HOST_VALUE_MAX = 2**23 - 1
 _HOST_EXPONENTS = (-40, 24)
@@ -62,8 +62,8 @@ class _Lowering:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.in_chain = {node.name for chain in plain_chains(graph) for node in chain}
-        self.in_chain |= set(graph.index) if graph.rules == 3 else set()
-        self.is_one_chain = graph.rules == 3 or is_one_chain(graph)
+        self.in_chain |= set(graph.index) if graph.rules is Rules.WITHIN_NETX else set()
+        self.is_one_chain = graph.rules is Rules.WITHIN_NETX or is_one_chain(graph)
         self.ops: dict[str, ops.Op] = {}
         self.scales: dict[str, Any] = {}
         self.bounds: dict[str, Bounds] = {}  # in integers, for inputs of their assumed size
@@ -129,7 +129,9 @@ class _Lowering:
         scale = fit(
             terms, *((_HOST_VALUE_MAX, ratio(room, peak)) if peak else (room, math.inf)), node.on_chip
         )
-        if self.graph.rules != 1 and all(term.burst and term.op.bias is None for term in terms):
+        if self.graph.rules is not Rules.SIGNAL_SGN and all(
+            term.burst and term.op.bias is None for term in terms
+        ):
             # Whole numbers of events gain nothing from a larger scale than keeps them whole.
             if len(terms) == 1 and (exact := first.exact_scale) and exact * worst_case(terms) <= room:
                 scale = exact
@@ -142,11 +144,11 @@ class _Lowering:
 
     def _lower_neurons(self, node: Node, op: ops.Neurons) -> None:
         signal = self.graph.signals[node.name]
-        terms = self._terms_into(node, float(op.gain.flat[0]) if self.graph.rules == 1 else 1.0)
-        if self.graph.rules == 1:
-            op, terms, scale = by_first_rules(op, terms, node.name in self.in_chain)
+        if self.graph.rules is Rules.SIGNAL_SGN:
+            terms = self._terms_into(node, float(op.gain.flat[0]))
+            op, terms, scale = of_signal_sgn(op, terms, node.name in self.in_chain)
         else:
-            op, terms, scale = by_second_rules(op, terms, signal.shape, self.is_one_chain)
+            op, terms, scale = of_any_graph(op, self._terms_into(node), signal.shape, self.is_one_chain)
         self.ops[node.name], x = op, self._round(terms, scale)
         if signal.max_count:
             return self._set_spikes(node)
@@ -162,7 +164,7 @@ class _Lowering:
 
     def _round(self, terms: list[Term], scale: float) -> Bounds:
         """Returns the bounds of their sum."""
-        rounded = [term.rounded(scale, is_tight=self.graph.rules != 1) for term in terms]
+        rounded = [term.rounded(scale, is_tight=self.graph.rules is not Rules.SIGNAL_SGN) for term in terms]
         for term, op in zip(terms, rounded, strict=True):
             self.ops[term.node.name], self.scales[term.node.name] = op, scale * term.gain
         return total([op.bounds(term.source).rounded_out() for term, op in zip(terms, rounded, strict=True)])
@@ -195,7 +197,7 @@ class _Lowering:
     def _value_max(self, node: Node) -> int:
         readers = [consumer for consumer in self.graph.consumers[node.name] if consumer.on_chip]
         if any(reader.name in self.in_chain for reader in readers):
-            return _UNSHIFTED_MESSAGE_MAX if self.graph.rules == 1 else _SMALLEST_MESSAGE_MAX
+            return _UNSHIFTED_MESSAGE_MAX if self.graph.rules is Rules.SIGNAL_SGN else _SMALLEST_MESSAGE_MAX
         most = loihi.MESSAGE_MAX if node.on_chip else _MESSAGE_MAX if readers else _HOST_VALUE_MAX
         return min([most, *(_room_for_messages(reader.op) for reader in readers)])
 

@@ -28,7 +28,7 @@ class Lowered(NamedTuple):
     scale: float
 
 
-def by_first_rules(op: ops.Neurons, terms: list[Term], for_netx: bool) -> Lowered:
+def of_signal_sgn(op: ops.Neurons, terms: list[Term], for_netx: bool) -> Lowered:
     """Signal-SGN++ is trained for these: stock neurons, with the gain in the terms, and room for 16 steps."""
     if op.threshold is None or not op.is_plain or op.current_decay is not None:
         raise InputError("a skeleton model's neurons must have a threshold and no current, and reset to zero")
@@ -54,7 +54,7 @@ def by_first_rules(op: ops.Neurons, terms: list[Term], for_netx: bool) -> Lowere
     )
 
 
-def by_second_rules(op: ops.Neurons, terms: list[Term], shape: Shape, for_netx: bool) -> Lowered:
+def of_any_graph(op: ops.Neurons, terms: list[Term], shape: Shape, for_netx: bool) -> Lowered:
     """Any neuron. It becomes one of Lava's own where it can, and otherwise keeps its habits and constants."""
     op, terms, size = _in_units_of_input(op, terms, shape)
     scale = op.scale or _scale(op, terms, for_netx)

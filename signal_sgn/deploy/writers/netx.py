@@ -14,7 +14,7 @@ from signal_sgn.errors import InputError
 from signal_sgn.export.netx import FORMAT_VERSION
 from signal_sgn.export.nir.tensors import Tensor
 from signal_sgn.graph import ops
-from signal_sgn.graph.graph import Graph, Node, Placement
+from signal_sgn.graph.graph import Graph, Node, Placement, Rules
 from signal_sgn.graph.signal import Carries, Shape
 
 _USE = (
@@ -58,7 +58,7 @@ def write_whole_netx(graph: Graph, tensors: Mapping[str, Tensor], target: Path |
 def write_live_netx(graph: Graph, target: Path | BinaryIO) -> None:
     """All that the chip runs. A netx layer needs neurons, so the classifier gets some that never fire."""
     _, encoder, *stack, output = graph.nodes
-    if graph.rules != 3:
+    if graph.rules is not Rules.WITHIN_NETX:
         raise InputError("it was not trained for netx's ranges")
     assert isinstance(output.op, ops.Output)
     scaled = ops.Input(graph.signals[encoder.name], limit=int(graph.bounds[encoder.name].peak))

@@ -14,7 +14,7 @@ from signal_sgn.export.nir.file import METADATA_KEY, STEP_SECONDS
 from signal_sgn.export.nir.host_nodes import checked_array, host_op
 from signal_sgn.export.nir.structure import structure_of
 from signal_sgn.export.nir.tensors import Tensor
-from signal_sgn.graph.graph import Arithmetic, Graph
+from signal_sgn.graph.graph import Arithmetic, Graph, Rules
 from signal_sgn.record import Record
 from signal_sgn.skeletons.task import Task
 
@@ -77,4 +77,4 @@ def _graph(stored: nir.NIRGraph, manifest: _Manifest, arrays: dict[str, Any]) ->
             op = host_op(build, host.op, host.settings, arrays[name], next(iter(inputs), ""))
         conversion.tensors[name] = Tensor.of(build.host(name, op, *inputs), build.signals[name].shape[::-1])
     graph = conversion.finish()
-    return replace(graph, rules=manifest.rules) if manifest.rules and task.pace else graph
+    return replace(graph, rules=Rules(manifest.rules)) if manifest.rules and task.pace else graph

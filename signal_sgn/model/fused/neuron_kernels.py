@@ -10,8 +10,8 @@ import numpy as np
 from numba import njit, prange
 
 from signal_sgn.kernel_cache import cached
+from signal_sgn.model.fused.norm_kernels import LANES
 from signal_sgn.simd import (
-    HAS_AVX512,
     absolute,
     convert,
     load,
@@ -23,7 +23,6 @@ from signal_sgn.simd import (
     where,
 )
 
-_LANES = 16 if HAS_AVX512 else 32  # without masks, a narrower step is mostly its branch
 _BLOCK_CELLS = 384
 
 
@@ -39,24 +38,24 @@ def _integrate(
     """Returns the block's membranes, and fills `spikes` unless that is empty."""
     steps, rows, channels = z.shape
     decay, gain, threshold = constants[0], constants[1], constants[2]
-    height, padded = min(_block_rows(z), rows - top), -(-channels // _LANES) * _LANES
+    height, padded = min(_block_rows(z), rows - top), -(-channels // LANES) * LANES
     membranes = np.empty((steps + 1, height * padded), np.float32)
     membranes[0] = 0
     for step in range(steps):
         for row in range(height):
-            for c in range(0, channels, _LANES):
+            for c in range(0, channels, LANES):
                 at, here, count = (
                     (step * rows + top + row) * channels + c,
                     (step * height + row) * padded + c,
                     channels - c,
                 )
                 scale, offset = (
-                    load_first(terms, c, _LANES, count),
-                    load_first(terms, channels + c, _LANES, count),
+                    load_first(terms, c, LANES, count),
+                    load_first(terms, channels + c, LANES, count),
                 )
-                current = multiply_add(load_first(z, at, _LANES, count), scale, offset)
+                current = multiply_add(load_first(z, at, LANES, count), scale, offset)
                 prefetch(z, at + height * channels)
-                before = load(membranes, here, _LANES)
+                before = load(membranes, here, LANES)
                 charged = where(before > threshold, 0, before) * decay + current * gain
                 store(membranes, here + height * padded, charged)
                 if len(spikes):
@@ -92,18 +91,18 @@ def _differentiate(
     """Computing the membranes again is quicker than fetching them from memory."""
     steps, rows, channels = z.shape
     decay, gain, threshold, slope = constants[0], constants[1], constants[2], constants[3]
-    height, padded = min(_block_rows(z), rows - top), -(-channels // _LANES) * _LANES
+    height, padded = min(_block_rows(z), rows - top), -(-channels // LANES) * LANES
     membranes, later = _integrate(z, terms, constants, top, out[:0]), np.zeros(height * padded, np.float32)
     for step in range(steps - 1, -1, -1):
         for row in range(height):
-            for c in range(0, channels, _LANES):
+            for c in range(0, channels, LANES):
                 at, cell, count = (step * rows + top + row) * channels + c, row * padded + c, channels - c
                 prefetch(grad, at + height * channels)
                 prefetch(out, at + height * channels)
-                charged = load(membranes, step * height * padded + cell, _LANES)
-                direct = load_first(grad, at, _LANES, count) * _sigmoid_slope((charged - threshold) * slope)
+                charged = load(membranes, step * height * padded + cell, LANES)
+                direct = load_first(grad, at, LANES, count) * _sigmoid_slope((charged - threshold) * slope)
                 both = multiply_add(
-                    direct, slope, where(charged > threshold, 0, load(later, cell, _LANES) * decay)
+                    direct, slope, where(charged > threshold, 0, load(later, cell, LANES) * decay)
                 )
                 store(later, cell, both)
                 store_first(out, at, both * gain, count)

@@ -6,7 +6,7 @@ from numba import njit, prange
 from signal_sgn.kernel_cache import cached
 from signal_sgn.simd import HAS_AVX512, load_first, multiply_add, prefetch, splat, store_first
 
-_LANES = 16 if HAS_AVX512 else 32  # without masks, a narrower step is mostly its branch
+LANES = 16 if HAS_AVX512 else 32  # without masks, a narrower step is mostly its branch
 # Sums run over this many rows in float32, and over the blocks in float64, whatever the thread count.
 _BLOCK_ROWS = 32
 
@@ -14,18 +14,18 @@ _BLOCK_ROWS = 32
 @njit
 def _sum_block(p: np.ndarray, q: np.ndarray, centres: np.ndarray, top: int, sums: np.ndarray) -> None:
     rows, channels = p.shape
-    for c in range(0, channels, _LANES):
+    for c in range(0, channels, LANES):
         count = channels - c
-        p0, q0 = load_first(centres, c, _LANES, count), load_first(centres, channels + c, _LANES, count)
-        plain = products = splat(np.float32(0), _LANES)
+        p0, q0 = load_first(centres, c, LANES, count), load_first(centres, channels + c, LANES, count)
+        plain = products = splat(np.float32(0), LANES)
         ahead = (top + _BLOCK_ROWS) * channels + c * _BLOCK_ROWS
         for at in range(top * channels + c, min(top + _BLOCK_ROWS, rows) * channels, channels):
-            value = load_first(p, at, _LANES, count) - p0
+            value = load_first(p, at, LANES, count) - p0
             prefetch(p, ahead)
             prefetch(q, ahead)
-            ahead += _LANES
+            ahead += LANES
             plain += value
-            products = multiply_add(value, load_first(q, at, _LANES, count) - q0, products)
+            products = multiply_add(value, load_first(q, at, LANES, count) - q0, products)
         store_first(sums, c, plain, count)
         store_first(sums, channels + c, products, count)
 
@@ -48,15 +48,15 @@ def means(p: np.ndarray, q: np.ndarray, centres: np.ndarray) -> np.ndarray:
 def _blend_block(p: np.ndarray, q: np.ndarray, terms: np.ndarray, top: int, out: np.ndarray) -> None:
     rows, channels = p.shape
     for row in range(top, min(top + _BLOCK_ROWS, rows)):
-        for c in range(0, channels, _LANES):
+        for c in range(0, channels, LANES):
             at, count = row * channels + c, channels - c
             prefetch(p, at + 1024)
             prefetch(q, at + 1024)
-            value = load_first(terms, 2 * channels + c, _LANES, count)
+            value = load_first(terms, 2 * channels + c, LANES, count)
             value = multiply_add(
-                load_first(q, at, _LANES, count), load_first(terms, channels + c, _LANES, count), value
+                load_first(q, at, LANES, count), load_first(terms, channels + c, LANES, count), value
             )
-            value = multiply_add(load_first(p, at, _LANES, count), load_first(terms, c, _LANES, count), value)
+            value = multiply_add(load_first(p, at, LANES, count), load_first(terms, c, LANES, count), value)
             store_first(out, at, value, count)
 
 
