@@ -27,13 +27,12 @@ def poses_in(stream: BinaryIO, task: Task) -> Iterator[np.ndarray | None]:
     for line in count(1):
         if not (written := stream.readline(_LONGEST_LINE)):
             return
-        text = written.decode("utf-8-sig", errors="replace").rstrip("\r\n")
-        delimiter = delimiter_of([text]) if columns is None else delimiter
-        with blaming("standard input"):
-            cells = cells_of(text, delimiter, line)
         with blaming(f"standard input, line {line}"):
             if len(written) == _LONGEST_LINE:
                 raise InputError(f"is past the limit of {_LONGEST_LINE:,} bytes")
+            text = written.decode("utf-8-sig", errors="replace").rstrip("\r\n")
+            delimiter = delimiter_of([text]) if columns is None else delimiter
+            cells = cells_of(text, delimiter)
             if columns is None and any(cells):
                 is_header = None in map(number, cells)
                 columns, width = _named(cells, task) if is_header else _bare(len(cells), task), len(cells)

@@ -117,7 +117,8 @@ def _rows(content: bytes) -> Iterator[tuple[int, list[str]]]:
         if not header:
             delimiter = delimiter_of([written.strip()])
             written = written.lstrip("# ")
-        cells = [cell.strip() for cell in cells_of(written, delimiter, line)]
+        with blaming(f"line {line}"):
+            cells = [cell.strip() for cell in cells_of(written, delimiter)]
         header = header or cells
         surplus = len(cells) - len(header)
         if delimiter == " " and surplus > 0:  # an action of several words, unless one is a number

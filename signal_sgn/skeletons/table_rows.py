@@ -26,11 +26,15 @@ def rows_of(content: bytes) -> Iterator[Row]:
     lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     delimiter = delimiter_of(list(islice(filter(str.strip, lines), _SAMPLED_LINES)))
     for line, written in enumerate(lines, start=1):
-        if cells := cells_of(written, delimiter, line):
+        try:
+            cells = cells_of(written, delimiter)
+        except InputError as error:  # blaming would cost time in every row
+            raise InputError(f"line {line}: {error}") from error
+        if cells:
             yield Row(line, cells)
 
 
-def cells_of(written: str, delimiter: str, line: int) -> list[str]:
+def cells_of(written: str, delimiter: str) -> list[str]:
     """Line by line, so that a stray quote cannot swallow the rows below it."""
     written = written.strip(" ")
     if written and '"' not in written and f"{delimiter} " not in written:
@@ -38,7 +42,7 @@ def cells_of(written: str, delimiter: str, line: int) -> list[str]:
     try:
         return next(csv.reader([written], delimiter=delimiter, skipinitialspace=True))
     except csv.Error as error:
-        raise InputError(f"line {line}: {error}") from error
+        raise InputError(str(error)) from error
 
 
 def delimiter_of(lines: list[str]) -> str:

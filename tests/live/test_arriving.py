@@ -48,3 +48,8 @@ def test_a_row_that_looks_grouped_by_chance_keeps_the_decimal_mark():
 def test_an_ambiguous_comma_is_refused():
     with pytest.raises(InputError, match="line 2: numbers have both points and commas"):
         read([";".join(["0.401"] * 60), ";".join(["2,724", "0.401"] * 30)])
+
+
+def test_a_line_past_the_limit_is_refused_before_it_is_split():
+    with pytest.raises(InputError, match="standard input, line 1: is past the limit"):
+        read(['"' + "1" * 2**20])
